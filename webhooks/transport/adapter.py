@@ -1,0 +1,59 @@
+"""The `requests` adapter that every delivery is sent through."""
+
+import gevent
+from requests import PreparedRequest
+from requests.adapters import HTTPAdapter
+
+from webhooks.transport.connections import failure_of
+from webhooks.transport.exchange import Exchange, Stage
+from webhooks.transport.pools import Pools
+from webhooks.transport.reply import Failure, Fault
+from webhooks.transport.urls import Target, parse_url
+
+USER_AGENT = "Hooklane"
+
+
+class WebhookAdapter(HTTPAdapter):
+    """Used without a Session, so that no redirect, cookie, proxy variable or .netrc has any effect."""
+
+    def __init__(self, pools: Pools) -> None:
+        super().__init__()
+        self.pools = pools
+
+    def send(self, request: PreparedRequest, *, timeout: float) -> Exchange:  # type: ignore[override]
+        """`timeout` covers the whole attempt. Returns no Response, which is costly and needs a status."""
+        target = parse_url(request.url or "")
+        body = request.body if isinstance(request.body, bytes) else b""
+        exchange = Exchange(target, _head(request, target, len(body)), body, timeout)
+        deadline = gevent.Timeout(timeout)
+        deadline.start()
+        try:
+            self.pools.carry(exchange)
+        except gevent.Timeout as expired:
+            if expired is not deadline:
+                raise
+            fault = Fault.LOCAL if exchange.stage is Stage.QUEUED else Fault.TIMEOUT
+            exchange.failure = Failure(fault, f"timed out after {timeout:g} s while {exchange.stage}")
+        except Failure as failure:
+            # A copy, as the traceback would hold the exchange in a cycle, and its body with it.
+            exchange.failure = Failure(failure.fault, str(failure))
+        except OSError as error:
+            exchange.failure = failure_of(error, exchange.stage)
+        finally:
+            deadline.close()
+        return exchange
+
+    def close(self) -> None:
+        self.pools.close_idle(0)
+
+
+def _head(request: PreparedRequest, target: Target, length: int) -> bytes:
+    lines = "".join([f"\r\n{name}: {value}" for name, value in request.headers.items()])  # type: ignore[str-bytes-safe]
+    if not (lines.isascii() and lines.count("\n") == lines.count("\r") == len(request.headers)):
+        raise Failure(Fault.LOCAL, "a request header holds a line break or a character that is not ASCII")
+    if "\nuser-agent:" not in lines.lower():
+        lines += f"\r\nUser-Agent: {USER_AGENT}"
+    return (
+        f"{request.method} {target.path} HTTP/1.1\r\nHost: {target.host_header}"
+        f"{lines}\r\nContent-Length: {length}\r\n\r\n"
+    ).encode()

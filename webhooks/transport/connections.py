@@ -1,0 +1,134 @@
+"""urllib3 connections that open only to permitted addresses, and carry one exchange at a time."""
+
+import errno
+import select
+import socket
+import ssl
+
+from gevent import monkey
+from urllib3.connection import HTTPConnection, HTTPSConnection
+
+from webhooks.transport.exchange import Exchange, ReplyReader, Stage
+from webhooks.transport.guard import permitted
+from webhooks.transport.pacing import Pacer
+from webhooks.transport.reply import Failure, Fault
+from webhooks.transport.resolver import look_up_cached
+from webhooks.transport.urls import Address
+
+# Past this, copying the body behind the head costs more than a second write.
+LARGEST_JOINED_BODY = 64 * 1024
+# A whole TLS record, so that no decrypted bytes stay behind where `poll` can't see them.
+READ_SIZE = 16 * 1024
+# How long an address may stay silent while the host has others to try.
+SECONDS_FOR_AN_ADDRESS = 2
+
+_EXHAUSTED = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL, errno.EADDRINUSE}
+
+# gevent's own `poll` takes a turn of the loop, even when it isn't asked to wait.
+_new_poll = monkey.get_original("select", "poll")
+_pacer = Pacer()
+
+
+class Connection(HTTPConnection):
+    """Its socket has no timeout: the caller's one deadline covers everything."""
+
+    _opening: Exchange
+
+    def open(self, exchange: Exchange) -> None:
+        self._opening = exchange
+        try:
+            self.connect()
+        finally:
+            del self._opening
+        self._reader = ReplyReader()
+        self._poll = _new_poll()
+        self._poll.register(self.sock, select.POLLIN)
+
+    @property
+    def is_connected(self) -> bool:
+        # Whatever arrives between requests, be it a close or a parting 408, is no reply to the next.
+        return self.sock is not None and not self._poll.poll(0)
+
+    def carry(self, exchange: Exchange) -> None:
+        exchange.stage = Stage.SENDING
+        try:
+            self._write(exchange.request_head, exchange.request_body)
+        except (ConnectionError, ssl.SSLEOFError):
+            # A receiver may answer, with 413 for one, and close without reading the rest.
+            self._read(exchange)
+            exchange.reusable = False
+        else:
+            self._read(exchange)
+
+    def _write(self, head: bytes, body: bytes) -> None:
+        if len(body) <= LARGEST_JOINED_BODY:
+            head, body = head + body, b""
+        # gevent's `sendall` makes an extra system call, and one `send` is nearly always enough.
+        sent = self.sock.send(head)
+        if sent < len(head):
+            self.sock.sendall(head[sent:])
+        if body:
+            self.sock.sendall(body)
+
+    def _read(self, exchange: Exchange) -> None:
+        exchange.stage = Stage.WAITING
+        while data := self.sock.recv(READ_SIZE):
+            if not self._reader.feed(exchange, data):
+                return
+        if exchange.status is None:
+            raise ConnectionAbortedError("the receiver closed it without a reply")
+
+    def _new_conn(self) -> socket.socket:
+        exchange = self._opening
+        origin = exchange.target.origin
+        exchange.stage = Stage.RESOLVING
+        addresses = permitted(origin, [origin.address] if origin.address else look_up_cached(origin.host))
+        exchange.stage = Stage.QUEUED
+        _pacer.wait_for_turn(exchange.target)
+        exchange.stage = Stage.CONNECTING
+        sock = _connect_to_any(addresses, origin.port, exchange.timeout)
+        exchange.stage = Stage.HANDSHAKING
+        return sock
+
+
+class TlsConnection(Connection, HTTPSConnection):
+    pass
+
+
+def failure_of(error: OSError, stage: Stage) -> Failure:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Failure(Fault.UNTRUSTED_CERTIFICATE, f"the certificate is not trusted: {error.verify_message}")
+    if isinstance(error, ssl.SSLError):
+        reason = (getattr(error, "reason", None) or "the connection was closed").lower().replace("_", " ")
+        return Failure(Fault.TLS, f"TLS failed while {stage}: {reason}")
+    cause = (error.strerror or str(error)).lower()
+    if error.errno in _EXHAUSTED:
+        return Failure(Fault.LOCAL, f"the worker ran out of resources while {stage}: {cause}")
+    return Failure(Fault.CONNECTION, f"the connection failed while {stage}: {cause}")
+
+
+def _connect_to_any(addresses: list[Address], port: int, timeout: float) -> socket.socket:
+    *others, last = addresses
+    for address in others:
+        try:
+            return _connect(address, port, min(SECONDS_FOR_AN_ADDRESS, timeout / len(addresses)))
+        except OSError as error:
+            if error.errno in _EXHAUSTED:
+                raise
+    return _connect(last, port, None)
+
+
+def _connect(address: Address, port: int, timeout: float | None) -> socket.socket:
+    sock = socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6)
+    try:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.settimeout(timeout)
+        sock.connect((str(address), port))
+        sock.settimeout(None)
+    except BaseException as error:  # The deadline is not an Exception.
+        sock.close()
+        if address.version == 6 and getattr(error, "errno", None) == errno.EADDRNOTAVAIL:
+            # Not a shortage of ports, but what a machine without IPv6 always says.
+            raise OSError(errno.ENETUNREACH, "Network is unreachable") from None
+        raise
+    return sock

@@ -1,0 +1,41 @@
+"""What came of one request."""
+
+from enum import StrEnum, auto
+
+import msgspec
+
+EXCERPT_BYTES = 4096
+
+
+class Fault(StrEnum):
+    """Why a request got no HTTP status."""
+
+    BLOCKED = auto()
+    INVALID_URL = auto()
+    NO_SUCH_HOST = auto()
+    RESOLVER_DOWN = auto()
+    UNTRUSTED_CERTIFICATE = auto()
+    TLS = auto()
+    CONNECTION = auto()
+    TIMEOUT = auto()
+    PROTOCOL = auto()
+    LOCAL = auto()  # Our own side, such as running out of file descriptors or ports.
+
+
+class Reply(msgspec.Struct, gc=False):
+    """Has a status or a fault, never both. Its texts are safe to store and to show."""
+
+    status: int | None
+    body: str = ""
+    fault: Fault | None = None
+    error: str = ""
+    retry_after: float | None = None
+    duration_ms: int = 0
+
+
+class Failure(Exception):
+    """Carries a fault, and its cause in plain words, up to where the reply is made."""
+
+    def __init__(self, fault: Fault, cause: str) -> None:
+        super().__init__(cause)
+        self.fault = fault
