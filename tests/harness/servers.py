@@ -81,12 +81,23 @@ class Postgres(Server):
         programs = Path(find_program("initdb")).resolve().parent
         super().__init__()
         account = self._unprivileged_account()
-        data = self.folder / "data"
+        data = str(self.folder / "data")
         locale = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
         env = {"PATH": os.defpath, "LC_ALL": locale}
-        initdb = [programs / "initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        initdb = [
+            f"{programs}/initdb",
+            "-D",
+            data,
+            "-U",
+            "postgres",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-sync",
+        ]
         subprocess.run(initdb, env=env, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **account)
-        command = [str(programs / "postgres"), "-D", str(data), "-h", LOOPBACK, "-p", str(self.port)]
+        command = [f"{programs}/postgres", "-D", data, "-h", LOOPBACK, "-p", str(self.port)]
         # Several stacks share one server, each with its own connection pools.
         command += ["-c", "unix_socket_directories=", "-c", "max_connections=300"]
         self.process = Process("postgres", command, self.folder, env, **account)

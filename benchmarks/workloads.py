@@ -1,0 +1,159 @@
+"""The work behind each of Hooklane's rows. Every function starts a service and returns one figure."""
+
+import random
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+
+import msgspec
+
+from benchmarks.measuring import Bench, Stopwatch, median_rate, percentile, secret_for
+from benchmarks.payloads import SMALL, Payload
+from benchmarks.publisher import send_paced
+from benchmarks.seed import seed
+from benchmarks.service import Call, Service, Subscriber, running
+from tests.harness.api import EVENT_TYPE
+from tests.harness.stack import Procfile
+
+BATCH_SIZE = 100
+BATCH_CLIENTS = 2
+SINGLE_CLIENTS = 16
+
+# A multiple of the clients, so that one client makes all of a task's reports, in order.
+TASKS = 20 * SINGLE_CLIENTS
+
+SCALE_OUT_CONCURRENCY = 50
+SCALE_OUT_DELAY = 0.25
+IDLE_SECONDS = 10
+
+
+def batches(
+    bench: Bench,
+    *,
+    apps: int = 1,
+    subscribers: int,
+    payloads: Sequence[Payload] = SMALL,
+    embedded: bool = False,
+) -> float:
+    with running(bench, embedded=embedded) as service:
+        for event_type in {payload.type for payload in payloads}:
+            service.stack.api.define_event_type(event_type)
+        return _batch_rate(bench, service, service.add_apps(apps, subscribers), payloads)
+
+
+def large_batches(bench: Bench) -> float:
+    return batches(bench, subscribers=5, payloads=bench.large_payloads)
+
+
+def slow_tls_receivers(bench: Bench) -> float:
+    bench.sink.behave("/slow/", delay=0.1)
+    with running(bench, env={"WEBHOOK_CA_BUNDLE": bench.sink.ca_path}) as service:
+        return _batch_rate(bench, service, service.add_apps(20, 5, prefix="/slow/", tls=True))
+
+
+def stored_backlog(bench: Bench) -> float:
+    with Procfile(bench.workers) as stack:
+        started = time.monotonic()
+        seed(stack, bench.sink.url("/seeded"))
+        print(f"  Seeded in {time.monotonic() - started:.0f} s", flush=True)
+        service = Service(stack, bench.sink)
+        return _batch_rate(bench, service, service.add_apps(1, 5))
+
+
+def scale_out(bench: Bench, *, workers: int) -> float:
+    bench.sink.behave("/scale/", delay=SCALE_OUT_DELAY)
+    with running(bench, workers=workers, env={"WEBHOOK_CONCURRENCY": SCALE_OUT_CONCURRENCY}) as service:
+        return _batch_rate(bench, service, service.add_apps(200, 1, prefix="/scale/"))
+
+
+def single_events(bench: Bench) -> float:
+    with running(bench) as service:
+        (app,) = service.add_apps(1, 1)
+        calls = cycle([service.single(app, payload) for payload in SMALL])
+        return _rate(bench, service, calls, 1, SINGLE_CLIENTS)
+
+
+def task_reports(bench: Bench) -> float:
+    with running(bench) as service:
+        app = service.stack.api.make_app()
+        tasks = {f"/task/{number}": app.make_task() for number in range(TASKS)}
+        for path, task in tasks.items():
+            task.register(bench.sink.url(path), secret=secret_for(path))
+        calls = cycle(
+            Call(service.post(f"{task.path}/status", {"status": status}), [path])
+            for status in ("running", "input_required")
+            for path, task in tasks.items()
+        )
+        return _rate(bench, service, calls, 1, SINGLE_CLIENTS)
+
+
+def wide_fan_out(bench: Bench) -> float:
+    """Seconds for one event to reach 1,000 subscribers."""
+    bench.sink.behave("/wide/", delay=0.02)
+    with running(bench) as service:
+        (app,) = service.add_apps(1, 1000, prefix="/wide/")
+        seconds = []
+        for _ in range(bench.runs):
+            run = service.run_calls([service.single(app, SMALL[0])], clients=1)
+            print(f"  {run}", flush=True)
+            seconds.append(run.seconds)
+        return statistics.median(seconds)
+
+
+def latency(bench: Bench, *, rate: float, percent: int) -> float:
+    """Milliseconds from the start of a publish to its arrival."""
+    bench.sink.behave("/timed/", timed=True)
+    with running(bench) as service:
+        (app,) = service.add_apps(1, 1, prefix="/timed/")
+        (path,) = app.paths
+
+        def stamped(now: float) -> bytes:
+            data = msgspec.json.encode({"sentAt": now, "order": SMALL[0].data})
+            return service.single(app, Payload(EVENT_TYPE, msgspec.Raw(data))).request
+
+        def measure(seconds: float) -> float:
+            count = max(2, round(rate * seconds))
+            clients = min(SINGLE_CLIENTS, max(1, round(rate / 10)))
+            run = service.run(
+                lambda: send_paced(service.stack.url, stamped, count, rate, clients), {path: count}
+            )
+            delays = [delay * 1000 for delay in bench.sink.report().latencies[path]]
+            print(f"  p50 {percentile(delays, 50):.1f} ms, p99 {percentile(delays, 99):.1f} ms; {run}")
+            return percentile(delays, percent)
+
+        print("  Warming up:", end="")
+        measure(1)
+        return statistics.median(measure(bench.seconds) for _ in range(bench.runs))
+
+
+def idle_cpu(bench: Bench) -> float:
+    """Percent of one core, for Hooklane's processes, PostgreSQL and Redis together, after some work."""
+    with running(bench) as service:
+        (app,) = service.add_apps(1, 5)
+        service.run_calls([service.single(app, payload) for payload in SMALL], clients=1)
+        roles = {role: group for role, group in service.roles().items() if role != "receiver"}
+        time.sleep(2)
+        totals = []
+        for _ in range(bench.runs):
+            stopwatch = Stopwatch(roles)
+            time.sleep(IDLE_SECONDS)
+            run = stopwatch.stop(0)
+            shares = {role: 100 * run.cpu_seconds[role] / run.seconds for role in roles}
+            print("  " + ", ".join(f"{role} {share:.1f}%" for role, share in shares.items()), flush=True)
+            totals.append(sum(shares.values()))
+        return statistics.median(totals)
+
+
+def _batch_rate(
+    bench: Bench, service: Service, apps: list[Subscriber], payloads: Sequence[Payload] = SMALL
+) -> float:
+    events = zip(cycle(random.Random(0).sample(apps, len(apps))), cycle(payloads))
+    calls = [service.batch(list(islice(events, BATCH_SIZE))) for _ in range(30)]
+    return _rate(bench, service, cycle(calls), len(calls[0].paths), BATCH_CLIENTS)
+
+
+def _rate(bench: Bench, service: Service, calls: Iterator[Call], deliveries_each: int, clients: int) -> float:
+    return median_rate(
+        bench, lambda size: service.run_calls(list(islice(calls, max(1, size // deliveries_each))), clients)
+    )
