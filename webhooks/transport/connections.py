@@ -86,13 +86,21 @@ class Connection(HTTPConnection):
         exchange.stage = Stage.QUEUED
         _pacer.wait_for_turn(exchange.target)
         exchange.stage = Stage.CONNECTING
-        sock = _connect_to_any(addresses, origin.port, exchange.timeout)
-        exchange.stage = Stage.HANDSHAKING
-        return sock
+        return _connect_to_any(addresses, origin.port, exchange.timeout)
 
 
 class TlsConnection(Connection, HTTPSConnection):
-    pass
+    ssl_context: ssl.SSLContext
+
+    def connect(self) -> None:
+        # The handshake is a step apart so that `close` can reach the socket if the deadline interrupts it.
+        self.sock = self._new_conn()
+        self._opening.stage = Stage.HANDSHAKING
+        secured = self.ssl_context.wrap_socket(
+            self.sock, server_hostname=self.host, do_handshake_on_connect=False
+        )
+        self.sock = secured
+        secured.do_handshake()
 
 
 def failure_of(error: OSError, stage: Stage) -> Failure:

@@ -26,7 +26,7 @@ def excerpt(data: bytes, hidden: tuple[str, ...], *, complete: bool = True) -> s
 
 def _masked(data: bytes, spellings: tuple[bytes, ...], cut_short: bool) -> bytes:
     # Find every echo before masking any: one credential may overlap or contain another.
-    pieces = []
+    pieces: list[bytes] = []
     shown_from = 0
     for start, end in sorted(_echoes(data, spellings, cut_short)):
         if start > shown_from or not pieces:
@@ -42,9 +42,10 @@ def _echoes(data: bytes, spellings: tuple[bytes, ...], cut_short: bool) -> Itera
             yield start, start + len(spelling)
             start = data.find(spelling, start + len(spelling))
         if cut_short:
-            start = data.find(spelling[0], max(0, len(data) - len(spelling)))
+            opening = spelling[:SHORTEST_HIDDEN]
+            start = data.find(opening, max(0, len(data) - len(spelling)))
             while start >= 0 and not spelling.startswith(data[start:]):
-                start = data.find(spelling[0], start + 1)
+                start = data.find(opening, start + 1)
             if start >= 0:
                 yield start, len(data)
 

@@ -16,7 +16,8 @@ from webhooks.transport.urls import Origin, Target
 FEWEST_A_TURN = 3
 MOST_A_TURN = 16
 # A busy loop has long turns. Admitting one more for each such span keeps new connections from starving.
-SECONDS_FOR_ONE_MORE = 0.004
+# It must be well above the cost of a TLS handshake, or handshakes would lengthen the turns by themselves.
+SECONDS_FOR_ONE_MORE = 0.008
 
 
 class Pacer:

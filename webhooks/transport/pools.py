@@ -43,7 +43,7 @@ class _Pool(HTTPConnectionPool):
         return self._get_conn()  # type: ignore[return-value]
 
     def give_back(self, connection: Connection) -> None:
-        self._put_conn(connection)  # type: ignore[arg-type]
+        self._put_conn(connection)
 
     def close_oldest(self) -> None:
         self.pool.popleft().close()
@@ -103,7 +103,8 @@ class Pools:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        context = create_urllib3_context()
+        context = create_urllib3_context()  # Verifies the chain and the host name, on TLS 1.2 or later.
+        context.set_alpn_protocols(["http/1.1"])
         try:
             context.load_verify_locations(certifi.where())
             if self._ca_bundle:
