@@ -1,4 +1,12 @@
-from cryptography.fernet import Fernet
+"""For the tests that run inside pytest's own process: the embedded settings, on a throwaway folder."""
 
-SECRET_KEY = "tests"
-WEBHOOK_ENCRYPTION_KEYS = Fernet.generate_key().decode()
+import os
+
+from config import environment
+
+environment.prepare_for("")
+os.environ["OPEN_WEBHOOK_ALLOWED_HOSTS"] = ""
+
+from config.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,0 +1,29 @@
+import os
+import sys
+from typing import Any
+
+from django.core.management.base import BaseCommand
+
+from webhooks.conf import read_environment, whole_number
+
+THREADS = 8
+
+
+class Command(BaseCommand):
+    help = "Serves the API and the admin on $HOST:$PORT."
+    requires_system_checks = []
+
+    def handle(self, **_: Any) -> None:
+        options = {
+            "interface": "wsgi",
+            "host": read_environment("HOST", str, "0.0.0.0"),
+            "port": read_environment("PORT", whole_number(1, 65_535), 8000),
+            "workers": read_environment("WEB_CONCURRENCY", whole_number(1, 256), 1),
+            "blocking-threads": THREADS,
+            "workers-kill-timeout": 10,
+        }
+        arguments = [f"--{name}={value}" for name, value in options.items()]
+        os.execv(
+            sys.executable,
+            [sys.executable, "-m", "granian", *arguments, "--no-ws", "config.wsgi:application"],
+        )

@@ -1,0 +1,50 @@
+"""The parts that both `serve` and the Procfile run."""
+
+import logging
+import time
+from typing import Any
+
+from celery.beat import Service
+from django.core.management import call_command
+from django.db import connection
+
+from webhooks.celery import QUEUE, app
+from webhooks.db import UNAVAILABLE, borrowed_connection, on_postgresql
+from webhooks.engine.sweeping import schedule_sweep
+
+logger = logging.getLogger("hooklane.beat")
+
+WORKER_OPTIONS: dict[str, Any] = {
+    "pool_cls": "gevent",
+    "queues": [QUEUE],
+    # With these on, a worker may stop consuming after Redis restarts.
+    "without_gossip": True,
+    "without_mingle": True,
+    "without_heartbeat": True,
+}
+MIGRATION_LOCK = 0x486F6F6B00
+
+
+def migrate() -> None:
+    """Of several processes that start together, one migrates while the others wait."""
+    with borrowed_connection(), connection.cursor() as cursor:
+        if on_postgresql():
+            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        try:
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        finally:
+            if on_postgresql():
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [MIGRATION_LOCK])
+
+
+def run_beat() -> None:
+    """Returns on SystemExit or KeyboardInterrupt, and outlasts a database that is away."""
+    while True:
+        try:
+            with borrowed_connection():
+                schedule_sweep()
+                Service(app).start()
+            return
+        except UNAVAILABLE as error:
+            logger.warning("beat waits for the database: %s", error)
+            time.sleep(1)

@@ -1,0 +1,67 @@
+"""/api/events"""
+
+from typing import Any
+
+import msgspec
+from django.db.models import Count, QuerySet
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from openplatform import audiences, drafts
+from openplatform.api.base import AppApiViewSet, found, success
+from openplatform.api.deliveries import STATES, DeliverySerializer, shown_deliveries
+from openplatform.keys import PUBLISH_EVENTS
+from openplatform.publishing import Published, publish_drafts
+from webhooks.api.access import VIEW_WEBHOOKS
+from webhooks.api.bodies import read_text
+from webhooks.models import Event
+
+MAX_DELIVERIES_SHOWN = 1000
+
+
+class EventViewSet(AppApiViewSet):
+    """Reads its bodies with msgspec, not serializers: `data` must keep its bytes."""
+
+    lookup_value_regex = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    scopes = {
+        "create": [PUBLISH_EVENTS],
+        "batch": [PUBLISH_EVENTS],
+        "retrieve": [VIEW_WEBHOOKS, PUBLISH_EVENTS],
+    }
+
+    def create(self, request: Request) -> Response:
+        draft = drafts.from_json(read_text(request, limit=drafts.MAX_EVENT_BYTES))
+        return success(_receipt(publish_drafts([draft], name_index=False)[0]), 202)
+
+    @action(detail=False, methods=["post"])
+    def batch(self, request: Request) -> Response:
+        batch = drafts.batch_from_json(read_text(request, limit=drafts.MAX_BATCH_BYTES))
+        return success({"events": [_receipt(one) for one in publish_drafts(batch, name_index=True)]}, 202)
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        event = found(self._readable(), "event", uuid=pk)
+        body = drafts.read_body(event.body)
+        deliveries = shown_deliveries(self.caller.tenant_id).filter(event=event)
+        counts = dict(deliveries.prefetch_related(None).values_list("state").annotate(Count("pk")))
+        return success(
+            {
+                **msgspec.json.decode(event.body, type=dict[str, msgspec.Raw]),
+                "siteId": body.scope and body.scope.site_id,
+                "createdAt": event.created_at,
+                "counts": {word: counts.get(state, 0) for word, state in STATES.items()},
+                "deliveries": DeliverySerializer(
+                    deliveries.order_by("pk")[:MAX_DELIVERIES_SHOWN], many=True
+                ).data,
+            }
+        )
+
+    def _readable(self) -> QuerySet[Event]:
+        app_id = self.caller.tenant_id
+        if app_id is None:
+            return audiences.all_events()
+        return audiences.events_for(app_id) | Event.objects.filter(audience=audiences.of_tests(app_id))
+
+
+def _receipt(published: Published) -> dict[str, Any]:
+    return {"eventId": published.event_id, "duplicate": published.duplicate}

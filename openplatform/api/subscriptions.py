@@ -1,0 +1,192 @@
+"""/api/app-webhooks"""
+
+from contextlib import suppress
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from openplatform import replays, subscriptions
+from openplatform.api.base import AppApiViewSet, PageQuery, found, success
+from openplatform.api.event_types import EventTypeSerializer
+from openplatform.models import App, EventType, ReplayJob, Subscription
+from openplatform.subscriptions import MASK
+from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
+from webhooks.api.fields import StrictSerializer, Text, Time
+from webhooks.credentials import Undecryptable
+from webhooks.errors import Forbidden, Invalid, Refusal
+
+STATUSES = [Subscription.Status.ENABLED.value, Subscription.Status.DISABLED.value]
+
+
+class Headers(serializers.DictField):
+    child = Text(allow_blank=True, trim_whitespace=False)
+
+    def get_attribute(self, instance: Subscription) -> dict[str, str]:
+        # The list must still open when a key is missing from WEBHOOK_ENCRYPTION_KEYS.
+        with suppress(Undecryptable):
+            return dict.fromkeys(instance.credentials.headers, MASK)
+        return {}
+
+
+class SubscriptionSerializer(StrictSerializer):
+    id = serializers.IntegerField(read_only=True)
+    clientId = Text(source="app.client_id", read_only=True)
+    name = Text(max_length=200)
+    url = Text()
+    signMode = serializers.ChoiceField(Subscription.SignMode.values, source="style", required=False)
+    events = serializers.ListField(child=Text(), max_length=500, required=False)
+    filter = serializers.DictField(required=False, allow_null=True)
+    headers = Headers(required=False)
+    status = serializers.ChoiceField(STATUSES, required=False)
+    maxConcurrency = serializers.IntegerField(source="queue.max_concurrency", required=False)
+    rateLimit = serializers.IntegerField(source="queue.rate_limit", required=False, allow_null=True)
+    ordered = serializers.BooleanField(source="queue.ordered", required=False)
+    hasSecret = serializers.BooleanField(default=True, read_only=True)
+    secretMasked = Text(default=MASK, read_only=True)
+    lastDeliveryAt = Time(source="last_delivery_at", read_only=True, allow_null=True)
+    consecutiveFailures = serializers.IntegerField(source="consecutive_failures", read_only=True)
+    autoDisabledAt = Time(source="auto_disabled_at", read_only=True, allow_null=True)
+    createdAt = Time(source="created_at", read_only=True)
+    updatedAt = Time(source="updated_at", read_only=True)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        limits = attrs.pop("queue", {})
+        return attrs | limits
+
+
+class NewSubscriptionSerializer(SubscriptionSerializer):
+    clientId = Text(source="client_id", required=False)
+    secret = Text(required=False, trim_whitespace=False)
+
+
+class SubscriptionQuery(PageQuery):
+    clientId = Text(source="app__client_id", required=False)
+    status = serializers.ChoiceField(STATUSES, required=False)
+    keyword = Text(required=False, max_length=4096)
+
+
+class NewSecretSerializer(StrictSerializer):
+    secret = Text(required=False, trim_whitespace=False)
+    overlapSeconds = serializers.IntegerField(source="overlap_seconds", required=False)
+
+
+class SpanSerializer(StrictSerializer):
+    since = Time()
+    until = Time(required=False, allow_null=True)
+
+
+class JobSerializer(serializers.Serializer[ReplayJob]):
+    jobId = serializers.IntegerField(source="pk")
+    kind = serializers.ChoiceField(ReplayJob.Kind.values)
+    status = serializers.ChoiceField(ReplayJob.Status.values)
+    scheduled = serializers.IntegerField()
+    since = Time()
+    until = Time()
+    beganBeforeHistory = serializers.BooleanField(source="began_before_history")
+    createdAt = Time(source="created_at")
+
+
+class SubscriptionViewSet(AppApiViewSet):
+    scopes = {
+        "events": [],
+        **dict.fromkeys(["list", "retrieve", "job"], (VIEW_WEBHOOKS,)),
+        **dict.fromkeys(
+            [
+                "create",
+                "update",
+                "partial_update",
+                "destroy",
+                "regenerate_secret",
+                "test",
+                "recover",
+                "replay_missed",
+            ],
+            (MANAGE_WEBHOOKS,),
+        ),
+    }
+
+    def is_essential(self) -> bool:
+        """An app that is out of quota can still stop deliveries, and replace a secret that has leaked."""
+        if self.action in ("update", "partial_update"):
+            with suppress(Refusal):
+                return self.body.get("status") == Subscription.Status.DISABLED
+        return self.action == "regenerate_secret"
+
+    def list(self, request: Request) -> Response:
+        rows, query = self._rows(), self.query(SubscriptionQuery)
+        if keyword := query.pop("keyword", None):
+            rows = rows.filter(Q(name__icontains=keyword) | Q(url__icontains=keyword))
+        return self.page(rows, query, SubscriptionSerializer)
+
+    def create(self, request: Request) -> Response:
+        fields = self.validated(NewSubscriptionSerializer)
+        subscription, secret = subscriptions.create_subscription(
+            self._app(fields.pop("client_id", None)), **fields
+        )
+        return success({**SubscriptionSerializer(subscription).data, "secret": secret})
+
+    def retrieve(self, request: Request, pk: str) -> Response:
+        return success(SubscriptionSerializer(self._one(pk)).data)
+
+    def update(self, request: Request, pk: str) -> Response:
+        subscription = self._one(pk)
+        if "secret" in self.body:
+            raise Invalid("secret: change it with POST /api/app-webhooks/{id}/regenerate-secret")
+        fields = self.validated(SubscriptionSerializer, partial=True)
+        return success(SubscriptionSerializer(subscriptions.update_subscription(subscription, **fields)).data)
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        return self.update(request, pk)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        subscriptions.delete_subscription(self._one(pk))
+        return success(None)
+
+    @action(detail=False)
+    def events(self, request: Request) -> Response:
+        return success(EventTypeSerializer(EventType.objects.order_by("code"), many=True).data)
+
+    @action(detail=True, methods=["post"], url_path="regenerate-secret")
+    def regenerate_secret(self, request: Request, pk: str) -> Response:
+        secret = subscriptions.regenerate_secret(self._one(pk), **self.validated(NewSecretSerializer))
+        return success({"id": int(pk), "secret": secret})
+
+    @action(detail=True, methods=["post"])
+    def test(self, request: Request, pk: str) -> Response:
+        return success({"deliveryId": subscriptions.send_test(self._one(pk))})
+
+    @action(detail=True, methods=["post"])
+    def recover(self, request: Request, pk: str) -> Response:
+        return self._start_job(pk, ReplayJob.Kind.RECOVER)
+
+    @action(detail=True, methods=["post"], url_path="replay-missed")
+    def replay_missed(self, request: Request, pk: str) -> Response:
+        return self._start_job(pk, ReplayJob.Kind.REPLAY_MISSED)
+
+    @action(detail=True, url_path="jobs/(?P<job_id>[0-9]{1,18})")
+    def job(self, request: Request, pk: str, job_id: str) -> Response:
+        return success(JobSerializer(found(self._one(pk).jobs.all(), "job", pk=job_id)).data)
+
+    def _start_job(self, pk: str, kind: ReplayJob.Kind) -> Response:
+        return success({"jobId": replays.start_job(self._one(pk), kind, **self.validated(SpanSerializer)).pk})
+
+    def _rows(self) -> QuerySet[Subscription]:
+        return self.own(Subscription.objects.select_related("app", "queue"), "app_id")
+
+    def _one(self, pk: str) -> Subscription:
+        return found(self._rows(), "subscription", pk=pk)
+
+    def _app(self, client_id: str | None) -> App:
+        if self.caller.client_id and client_id not in (None, self.caller.client_id):
+            raise Forbidden(f"clientId: this key belongs to {self.caller.client_id}")
+        client_id = client_id or self.caller.client_id
+        if client_id is None:
+            raise Invalid("clientId: is required with a platform key")
+        app = App.objects.filter(client_id=client_id).first()
+        if app is None:
+            raise Invalid(f"clientId: there is no app {client_id[:128]!r}")
+        return app

@@ -1,0 +1,171 @@
+import secrets
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from webhooks.models import Endpoint
+
+
+def new_version() -> int:
+    """Random, not counted: a version that was rolled back must never come up again."""
+    return secrets.randbits(62)
+
+
+class LiveApps(models.Manager["App"]):
+    def get_queryset(self) -> models.QuerySet["App"]:
+        return super().get_queryset().filter(deleted_at=None)
+
+
+class App(models.Model):
+    """Its primary key is the engine's `tenant_id`, so a client id that is used again inherits nothing."""
+
+    client_id = models.CharField(max_length=128)
+    name = models.CharField(max_length=200)
+    owner_email = models.EmailField(blank=True)
+    quota_qps = models.BigIntegerField("calls a second", default=0, help_text="0 is unlimited.")
+    quota_daily = models.BigIntegerField("calls a day", default=0, help_text="0 is unlimited.")
+    quota_monthly = models.BigIntegerField("calls a month", default=0, help_text="0 is unlimited.")
+    # Changes with the app's subscriptions, which tells every process to read them again.
+    routes_version = models.BigIntegerField(default=new_version)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(auto_now=True)
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = LiveApps()
+    with_deleted = models.Manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["client_id"], condition=Q(deleted_at=None), name="app_client_id")
+        ]
+        indexes = [
+            models.Index(fields=["deleted_at"], condition=Q(deleted_at__isnull=False), name="app_deleted")
+        ]
+
+    def __str__(self) -> str:
+        return self.client_id
+
+    @property
+    def site_ids(self) -> list[int]:
+        return sorted(grant.site_id for grant in self.grants.all() if grant.revoked_at is None)
+
+
+class SiteGrant(models.Model):
+    """Revoked grants are kept, to tell which events the app had a right to when they were published."""
+
+    app = models.ForeignKey(App, models.CASCADE, related_name="grants")
+    site_id = models.BigIntegerField()
+    granted_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["site_id", "app"], condition=Q(revoked_at=None), name="grant_once"
+            )
+        ]
+
+
+class ApiKey(models.Model):
+    """A key without an app is a platform key."""
+
+    app = models.ForeignKey(App, models.CASCADE, null=True, blank=True, related_name="keys")
+    name = models.CharField(max_length=200, blank=True)
+    prefix = models.CharField(max_length=12)
+    digest = models.CharField(max_length=64, unique=True)
+    scopes = models.JSONField()
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"
+
+
+class EventType(models.Model):
+    code = models.CharField(max_length=128, unique=True)
+    label = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    schema = models.JSONField(null=True, blank=True)
+    # 0 without a schema. Otherwise it changes with the schema, which tells every process to read it again.
+    schema_version = models.BigIntegerField(default=0)
+
+    def __str__(self) -> str:
+        return self.code
+
+
+class LiveSubscriptions(models.Manager["Subscription"]):
+    def get_queryset(self) -> models.QuerySet["Subscription"]:
+        return super().get_queryset().exclude(status=Endpoint.Status.DELETED).filter(app__deleted_at=None)
+
+
+class Subscription(Endpoint):
+    PROFILE = "app"
+
+    class SignMode(models.TextChoices):
+        HMAC = "hmacSha256", "hmacSha256"
+        STANDARD = "standard", "standard"
+        NONE = "none", "none"
+
+    app = models.ForeignKey(App, models.PROTECT, related_name="subscriptions")
+    name = models.CharField(max_length=200)
+    events = models.JSONField(default=list, blank=True)
+    filter = models.JSONField(default=dict, blank=True)
+
+    objects = LiveSubscriptions()  # type: ignore[misc]
+
+    class Meta:
+        db_table = "app_webhook_subscriptions"
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ReplayJob(models.Model):
+    class Kind(models.TextChoices):
+        RECOVER = "recover"
+        REPLAY_MISSED = "replay-missed"
+
+    class Status(models.TextChoices):
+        RUNNING = "running"
+        COMPLETED = "completed"
+        CANCELED = "canceled"
+
+    subscription = models.ForeignKey(Subscription, models.CASCADE, related_name="jobs")
+    kind = models.CharField(max_length=13, choices=Kind)
+    status = models.CharField(max_length=9, choices=Status, default=Status.RUNNING)
+    since = models.DateTimeField()
+    until = models.DateTimeField()
+    began_before_history = models.BooleanField()
+    # The last delivery (recover) or event (replay-missed) that it has dealt with.
+    cursor = models.BigIntegerField(default=0)
+    cursor_time = models.DateTimeField(null=True)
+    scheduled = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["updated_at"], condition=Q(status="running"), name="job_running")]
+
+
+class Notice(models.Model):
+    DELIVERY_FAILED = "open-platform.webhook.delivery_failed"
+
+    app = models.ForeignKey(App, models.CASCADE, related_name="notices", db_index=False)
+    type = models.CharField(max_length=64, default=DELIVERY_FAILED)
+    # Plain numbers: a notice outlives what it is about.
+    subscription_id = models.BigIntegerField()
+    delivery_id = models.BigIntegerField()
+    detail = models.TextField()
+    auto_disabled = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["app", "id"], name="notice_app")]
+
+    def __str__(self) -> str:
+        return f"Notice {self.pk}"

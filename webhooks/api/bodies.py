@@ -1,0 +1,62 @@
+"""Request and response bodies. A request's body is JSON, whatever its Content-Type says."""
+
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest, UnreadablePostError
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+
+from webhooks import json_input
+from webhooks.errors import Invalid, TooLarge
+
+MAX_REQUEST_BYTES = 64 * 1024
+
+_OBJECT = msgspec.json.Decoder(dict[str, Any])
+
+
+def read_text(request: Request, *, limit: int = MAX_REQUEST_BYTES) -> str:
+    raw = _read(request._request, limit)
+    if raw is None or len(raw) > limit:
+        raise TooLarge(f"body: larger than the limit of {limit:,} bytes")
+    return json_input.text_of(raw)
+
+
+def read_object(request: Request) -> dict[str, Any]:
+    """An empty body is an empty object."""
+    text = read_text(request).strip() or "{}"
+    body: dict[str, Any] = json_input.decode(_OBJECT, text)
+    json_input.check_depth(text.encode(), name="body")
+    json_input.check_text(body, name="")
+    return body
+
+
+def _read(request: HttpRequest, limit: int) -> bytes | None:
+    length = request.META.get("CONTENT_LENGTH") or ""
+    try:
+        if length.isdecimal():
+            return request.read() if int(length) <= limit else None
+        # Django takes a body without a length for empty. The server has already undone the chunking.
+        return request.META.get("wsgi.input", request).read(limit + 1)
+    except (OSError, UnreadablePostError):
+        raise Invalid("body: the connection broke before it was complete") from None
+
+
+class JsonRenderer(BaseRenderer):
+    media_type = "application/json"
+    format = "json"
+    charset = None
+
+    _encoder = msgspec.json.Encoder(enc_hook=str)
+
+    def render(self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None) -> bytes:
+        return b"" if data is None else self._encoder.encode(data)
+
+
+class OnlyChoice(BaseContentNegotiation):
+    def select_parser(self, request: Request, parsers: Any) -> Any:
+        return parsers[0]
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
+        return renderers[0], renderers[0].media_type

@@ -1,0 +1,119 @@
+"""The base of Hooklane's own API views. It takes nothing from a host project's DRF settings."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+from urllib.parse import parse_qsl
+
+from django.http import Http404
+from rest_framework import exceptions
+from rest_framework.parsers import JSONParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import BaseSerializer
+from rest_framework.views import APIView
+
+from webhooks import json_input
+from webhooks.api import bodies
+from webhooks.api.access import Caller, gate
+from webhooks.credentials import Undecryptable
+from webhooks.db import UNAVAILABLE
+from webhooks.errors import Invalid, RateLimited, Refusal
+
+logger = logging.getLogger("hooklane.api")
+
+
+class GuardedView(APIView):
+    """Passes each call through the gate, and answers every failure in the envelope of `error_body`."""
+
+    authentication_classes = ()
+    permission_classes = ()
+    throttle_classes = ()
+    versioning_class = None
+    parser_classes = (JSONParser,)
+    renderer_classes = (bodies.JsonRenderer,)
+    content_negotiation_class = bodies.OnlyChoice  # type: ignore[assignment]
+    http_method_names = ["get", "post", "put", "patch", "delete", "head"]
+
+    # By action, or for a plain view by method: the scopes of which a key needs one. None listed: any key.
+    scopes: Mapping[str, Sequence[str]]
+    caller: Caller
+
+    def error_body(self, status: int, message: str, error: Exception) -> Any:
+        raise NotImplementedError
+
+    def required_scopes(self) -> Sequence[str]:
+        method = str(self.request.method).lower()
+        return self.scopes[getattr(self, "action", None) or ("get" if method == "head" else method)]
+
+    def is_essential(self) -> bool:
+        """Whether the call goes through even when the app's quota is spent."""
+        return False
+
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        return bodies.read_object(self.request)
+
+    def validated(self, serializer: type[BaseSerializer[Any]], data: Any = None, **options: Any) -> Any:
+        """The fields of the body, or of `data`."""
+        checked = serializer(data=self.body if data is None else data, **options)
+        checked.is_valid(raise_exception=True)
+        return checked.validated_data
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        self.format_kwarg = None
+        self.caller = gate().identify(request)
+        method = str(request.method)
+        if method.lower() not in self.http_method_names or not hasattr(self, method.lower()):
+            raise exceptions.MethodNotAllowed(method)
+        gate().admit(request, self.caller, scopes=self.required_scopes(), essential=self.is_essential())
+        json_input.check_text(list(kwargs.values()), name="path")
+        if query := request.META.get("QUERY_STRING"):
+            json_input.check_text(dict(parse_qsl(query, errors="surrogateescape")), name="query")
+
+    def handle_exception(self, exc: Exception) -> Response:
+        status, message = _describe(exc)
+        headers = {}
+        if status == 401:
+            headers["WWW-Authenticate"] = "Bearer"
+        elif isinstance(exc, RateLimited):
+            headers["Retry-After"] = str(exc.retry_after)
+        elif status == 503:
+            headers["Retry-After"] = "1"
+        return Response(self.error_body(status, message, exc), status, headers=headers)
+
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Response:
+        if hasattr(self, "caller"):
+            gate().finish(request, self.caller, response.status_code)
+        return super().finalize_response(request, response, *args, **kwargs)
+
+
+def _describe(error: Exception) -> tuple[int, str]:
+    if isinstance(error, Refusal):
+        return error.status, str(error)
+    if isinstance(error, exceptions.ValidationError):
+        return Invalid.status, "; ".join(_field_errors(error.detail))
+    if isinstance(error, exceptions.APIException):
+        return error.status_code, str(error.detail)
+    if isinstance(error, Http404):
+        return 404, "Not found"
+    if isinstance(error, Undecryptable):
+        return 503, str(error)
+    if isinstance(error, UNAVAILABLE):
+        logger.warning("the database is unavailable: %s", error)
+        return 503, "The database is unavailable; try again"
+    logger.error("a request failed", exc_info=error)
+    return 500, "Internal error"
+
+
+def _field_errors(detail: Any, path: str = "") -> Iterator[str]:
+    if isinstance(detail, dict):
+        for key, inner in detail.items():
+            step = f"[{key}]" if isinstance(key, int) else "" if key == "non_field_errors" else f".{key}"
+            yield from _field_errors(inner, path + step)
+    elif isinstance(detail, list):
+        for inner in detail:
+            yield from _field_errors(inner, path)
+    else:
+        yield f"{path.lstrip('.') or 'body'}: {detail}"

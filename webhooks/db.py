@@ -1,0 +1,173 @@
+"""Runs hand-written SQL on PostgreSQL and SQLite, and holds all that differs between the two."""
+
+import enum
+import re
+import types
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cached_property
+from typing import Any, get_args
+from uuid import UUID
+
+import msgspec
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, transaction
+
+from webhooks.conf import conf
+
+# The database is away or busy: the same work may succeed later.
+UNAVAILABLE = (OperationalError, InterfaceError)
+
+_PARAMETER = re.compile(r"(?<!:):(\w+)")
+_COLUMN_TYPES = {
+    int: "bigint",
+    float: "float8",
+    bool: "boolean",
+    str: "text",
+    datetime: "timestamptz",
+    UUID: "uuid",
+    bytes: "bytea",
+}
+
+
+class Statement:
+    """SQL with `:name` parameters, of which `x = ANY(:name)` takes a list.
+
+    With a `row` type it works on a whole batch, whose fields it reads as `r.field` from `FROM rows`.
+    PostgreSQL gets the batch as one JSON parameter, which costs a tenth of a parameter for each value.
+    SQLite has no round trips to save, so it runs the statement for each row. A SELECT is run for each row
+    on both, and leaves out `FROM rows`.
+    """
+
+    def __init__(self, text: str, row: type[msgspec.Struct] | None = None, *, replan: bool = False) -> None:
+        """`replan` is for look-ups in growing tables outside `engine_transaction`, where a plan kept from
+        when the table was small would read all of it."""
+        self.text = text.strip()
+        self.columns = {f.name: _plain(f.type) for f in msgspec.structs.fields(row)} if row else {}
+        self.blobs = [name for name, kind in self.columns.items() if kind is bytes]
+        self.replan = replan
+
+    def __call__(self, rows: Sequence[msgspec.Struct] = (), /, **parameters: Any) -> list[Any]:
+        if self.columns and not rows:
+            return []
+        connection = connections[DEFAULT_DB_ALIAS]
+        connection.validate_no_broken_transaction()
+        connection.ensure_connection()
+        with connection.wrap_database_errors:
+            if connection.vendor == "postgresql":
+                return self._run_on_postgresql(connection.connection, rows, parameters)
+            return self._run_on_sqlite(connection.connection, rows, parameters)
+
+    def _run_on_postgresql(self, raw: Any, rows: Sequence[Any], parameters: dict[str, Any]) -> list[Any]:
+        text, names = self._postgresql
+        for name in self.blobs:
+            parameters[name] = [getattr(row, name) for row in rows]
+        if self.blobs:
+            rows = [msgspec.structs.replace(row, **dict.fromkeys(self.blobs)) for row in rows]
+        if rows:
+            parameters["rows"] = msgspec.json.encode(rows).decode()
+        with psycopg.RawCursor(raw) as cursor:
+            cursor.execute(text, [parameters[name] for name in names], prepare=not self.replan, binary=True)
+            return cursor.fetchall() if cursor.rownumber is not None else []
+
+    @cached_property
+    def _postgresql(self) -> tuple[str, list[str]]:
+        text = self.text
+        if self.columns:
+            plain = [name for name in self.columns if name not in self.blobs]
+            typed = ", ".join(f"{name} {_COLUMN_TYPES[self.columns[name]]}" for name in plain)
+            sources = [f"jsonb_to_recordset(:rows) AS ({typed})"]
+            sources += [f"unnest(:{name}::bytea[])" for name in self.blobs]
+            batch = f"FROM ROWS FROM ({', '.join(sources)}) AS r({', '.join(plain + self.blobs)})"
+            if text.startswith("SELECT"):
+                text = f"SELECT found.* FROM rows, LATERAL ({text}) AS found"
+            text = text.replace("FROM rows", batch)
+        names = list(dict.fromkeys(_PARAMETER.findall(text)))
+        return _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", text), names
+
+    def _run_on_sqlite(self, raw: Any, rows: Sequence[Any], parameters: dict[str, Any]) -> list[Any]:
+        shared = {name: _for_sqlite(value) for name, value in parameters.items()}
+        adapted = [name for name, kind in self.columns.items() if kind in (datetime, UUID)]
+        found = []
+        for values in map(msgspec.structs.asdict, rows) if rows else [{}]:
+            for name in adapted:
+                values[name] = _for_sqlite(values[name])
+            found += raw.execute(self._sqlite, shared | values).fetchall()
+        return found
+
+    @cached_property
+    def _sqlite(self) -> str:
+        text = re.sub(r"\br\.(\w+)", r":\1", self.text.replace("FROM rows", ""))
+        text = re.sub(r"= ANY\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))", text)
+        return text.replace("greatest(", "max(").replace("least(", "min(")
+
+
+def _plain(annotation: Any) -> type:
+    return get_args(annotation)[0] if isinstance(annotation, types.UnionType) else annotation
+
+
+def _for_sqlite(value: Any) -> Any:
+    """As Django stores them. Times are in UTC."""
+    if isinstance(value, datetime):
+        return str(value.replace(tzinfo=None))
+    if isinstance(value, UUID):
+        return value.hex
+    return msgspec.json.encode(value).decode() if isinstance(value, list) else value
+
+
+class Lock(enum.IntEnum):
+    """Advisory lock keys. A transaction that needs both takes them in this order."""
+
+    CLAIM = 0x486F6F6B01
+    # Guards writes to many endpoints, queues and tallies, which would otherwise deadlock each other.
+    HEALTH = 0x486F6F6B02
+
+
+# The timeouts end the transaction of a frozen worker. Every engine statement is a look-up by key, and the
+# planner is held to that: a queue's statistics are stale as soon as they are taken.
+_LIMIT_TRANSACTION = Statement("""
+    SELECT set_config('idle_in_transaction_session_timeout', :patience, true),
+           set_config('tcp_user_timeout', :patience, true),
+           set_config('lock_timeout', :patience, true),
+           set_config('synchronous_commit',
+                      CASE WHEN :durable THEN current_setting('synchronous_commit') ELSE 'off' END, true),
+           set_config('plan_cache_mode', 'force_generic_plan', true),
+           set_config('enable_seqscan', 'off', true),
+           set_config('enable_bitmapscan', 'off', true),
+           set_config('enable_hashjoin', 'off', true),
+           set_config('enable_mergejoin', 'off', true),
+           set_config('jit', 'off', true),
+           pg_advisory_xact_lock(:lock)
+""")
+_TAKE_LOCK = Statement("SELECT pg_advisory_xact_lock(:lock)")
+
+
+def on_postgresql() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+@contextmanager
+def engine_transaction(*, lock: Lock | None = None, durable: bool = True) -> Iterator[None]:
+    """A short transaction that a frozen process cannot hold open. On SQLite, writers already take turns."""
+    with transaction.atomic():
+        if on_postgresql():
+            patience_ms = int(min(max(conf().lease / 4, 1), 10) * 1000)
+            _LIMIT_TRANSACTION(patience=str(patience_ms), durable=durable, lock=lock and lock.value)
+        yield
+
+
+def take_lock(lock: Lock) -> None:
+    if on_postgresql():
+        _TAKE_LOCK(lock=lock.value)
+
+
+@contextmanager
+def borrowed_connection() -> Iterator[None]:
+    """For a greenlet or thread outside a request, which would otherwise keep its connection for ever."""
+    try:
+        yield
+    finally:
+        for connection in connections.all(initialized_only=True):
+            if not connection.in_atomic_block:
+                connection.close()

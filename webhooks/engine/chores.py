@@ -1,0 +1,62 @@
+"""Background work in small batches. Each sweep starts every chore, and `wake(name)` starts one sooner.
+
+A chore does one batch and returns whether there may be more. Several workers may run it at once.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+
+from gevent.pool import Group
+
+from webhooks.db import UNAVAILABLE, borrowed_connection
+
+logger = logging.getLogger("hooklane.chores")
+
+Chore = Callable[[], bool]
+
+CHORES: dict[str, Chore] = {}
+
+
+def chore(name: str) -> Callable[[Chore], Chore]:
+    def register(function: Chore) -> Chore:
+        CHORES[name] = function
+        return function
+
+    return register
+
+
+class ChoreRunner:
+    def __init__(self) -> None:
+        self._greenlets = Group()
+        self._running: set[str] = set()
+        self._wanted: set[str] = set()
+        self._stopping = False
+
+    def start(self, name: str) -> None:
+        self._wanted.add(name)
+        if name not in self._running:
+            self._running.add(name)
+            self._greenlets.spawn(self._run, name)
+
+    def stop(self, *, timeout: float) -> None:
+        self._stopping = True
+        self._greenlets.join(timeout)
+
+    def _run(self, name: str) -> None:
+        try:
+            while name in self._wanted and not self._stopping:
+                self._wanted.remove(name)
+                began = time.monotonic()
+                with borrowed_connection():
+                    has_more = CHORES[name]()
+                if has_more:
+                    self._wanted.add(name)
+                    # Leaves a third of the time to deliveries, which on SQLite share its one writer.
+                    time.sleep((time.monotonic() - began) / 2)
+        except UNAVAILABLE as error:
+            logger.warning("chore %s put off until the next sweep: %s", name, error)
+        except Exception:
+            logger.exception("chore %s failed", name)
+        finally:
+            self._running.remove(name)

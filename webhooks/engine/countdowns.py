@@ -1,0 +1,43 @@
+"""Celery countdowns that wake the engine when a retry, or a rate-limited start, comes due.
+
+Long waits live in the database. A message that waited hours would sit in a worker's memory, and be lost
+with it. So only what is due soon gets a countdown, and the sweep arms the rest as they come near.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Iterable
+
+from webhooks.celery import BROKER_ERRORS, app
+
+logger = logging.getLogger("hooklane.countdowns")
+
+HORIZON_SECONDS = 120
+TICKS_A_SECOND = 20
+# A timer may fire a moment early, and would then find nothing due.
+TIMER_SLACK = 0.005
+
+
+def tick_of(moment: float) -> int:
+    """Everything that is due in the same tick shares a countdown."""
+    return math.ceil(moment * TICKS_A_SECOND)
+
+
+class Countdowns:
+    def __init__(self, queue: str) -> None:
+        self._queue = queue
+        self._armed: set[int] = set()
+
+    def arm(self, ticks: Iterable[int]) -> None:
+        now = time.time()
+        new = {tick for tick in ticks if tick <= tick_of(now + HORIZON_SECONDS)} - self._armed
+        if new:
+            self._armed = {tick for tick in self._armed if tick > tick_of(now)} | new
+        try:
+            for tick in sorted(new):
+                countdown = max(tick / TICKS_A_SECOND - time.time(), 0) + TIMER_SLACK
+                app.send_task("hooklane.due", countdown=countdown, queue=self._queue, ignore_result=True)
+        except BROKER_ERRORS as error:
+            self._armed -= new
+            logger.warning("retries are left to the sweep: %s", error)

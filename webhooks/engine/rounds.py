@@ -1,0 +1,165 @@
+"""A worker's rounds: claim what it has room for, run that as a chord of lanes, and settle it.
+
+The lanes go to the claiming worker's own queue. It has the room for them, and has read their bodies once.
+"""
+
+import logging
+import time
+from collections import Counter, defaultdict
+
+import gevent
+from celery import chord
+from gevent.lock import Semaphore
+
+from webhooks.celery import app
+from webhooks.conf import conf
+from webhooks.db import borrowed_connection
+from webhooks.engine import cleanup, shipments
+from webhooks.engine.claiming import Claim, claim
+from webhooks.engine.countdowns import Countdowns, tick_of
+from webhooks.engine.lanes import Finished, Lane, LaneReport, Step
+from webhooks.engine.planning import STALL, Room
+from webhooks.engine.profiles import PROFILES
+from webhooks.engine.recorder import Recorder
+from webhooks.engine.shipments import Shipment
+from webhooks.engine.waking import acknowledge, wake
+from webhooks.models import Endpoint
+
+logger = logging.getLogger("hooklane.rounds")
+
+ROUND_REQUESTS = 500
+ROUND_BYTES = 16 * 2**20
+WORKER_BYTES = 80 * 2**20
+
+# A round has a fixed cost, so a busy worker lets the next one fill: the more it sent, the longer, up to this.
+LINGER_EACH = 0.002
+LONGEST_LINGER = 0.02
+# A full worker waits this long before it passes a wake-up on to the others.
+PASS_ON_SECONDS = 0.02
+LANE_MESSAGE_SECONDS = 2
+
+_UNSENDABLE: dict[str, str] = {
+    Endpoint.Status.DISABLED: cleanup.DISABLED,
+    Endpoint.Status.DELETED: cleanup.DELETED,
+}
+
+
+class Rounds:
+    def __init__(self, queue: str) -> None:
+        self.queue = queue
+        self.countdowns = Countdowns(queue)
+        self.stopping = False
+        self._lanes: dict[tuple[int, int], Lane] = {}
+        self._recorder = Recorder(self._after_recording)
+        self._claiming = Semaphore()
+        self._next_claim_at = 0.0
+
+    def dispatch(self) -> None:
+        with self._claiming:
+            gevent.sleep(self._next_claim_at - time.monotonic())
+            acknowledge()
+            room = self._room()
+            if self.stopping or room.requests <= 0:
+                gevent.spawn_later(PASS_ON_SECONDS, wake)
+                return
+            began = time.monotonic()
+            with borrowed_connection():
+                claimed = claim(room)
+                lanes = self._load(claimed)
+            size = sum(lane.requests for lane in lanes.values())
+            self._next_claim_at = began + min(size * LINGER_EACH, LONGEST_LINGER)
+        if lanes:
+            self._start(claimed.lease, lanes)
+        if claimed.left_work:
+            gevent.spawn_later(0 if lanes else 5 * PASS_ON_SECONDS, wake)
+        if claimed.next_paced_start:
+            self.countdowns.arm([tick_of(claimed.next_paced_start)])
+
+    def run_lane(self, lease: int, number: int) -> LaneReport | None:
+        """A message that comes twice, or too late, finds nothing to do."""
+        lane = self._lanes.get((lease, number))
+        return lane.run() if lane and not lane.started else None
+
+    def settle(self, lease: int, reports: list[LaneReport]) -> None:
+        self.countdowns.arm(tick for report in reports for tick in report["retry_ticks"])
+        outcomes: Counter[str] = sum((Counter(report["outcomes"]) for report in reports), Counter())
+        logger.debug("round settled", extra={"round": lease, "lanes": len(reports), "outcomes": outcomes})
+
+    def finish(self, *, timeout: float) -> None:
+        """At shutdown: waits for the requests in flight, and gives the rest back."""
+        self.stopping = True
+        with gevent.Timeout(timeout, False), self._claiming:
+            _give_back(list(self._lanes.values()))
+            while self._lanes:
+                gevent.sleep(0.02)
+
+    def _room(self) -> Room:
+        """Requests beyond a queue's base window get half of the worker, so those that hang leave the rest
+        free. Young ones get less, so that queues which keep answering have some left too."""
+        capacity, lanes, now = conf().concurrency, self._lanes.values(), time.time()
+        extra = sum(lane.extra_requests for lane in lanes)
+        young_extra = sum(lane.extra_requests for lane in lanes if now - lane.claimed_at < STALL)
+        held_bytes = sum(lane.bytes for lane in lanes)
+        return Room(
+            requests=min(capacity - sum(lane.requests for lane in lanes), ROUND_REQUESTS),
+            extra_requests=min(capacity // 2 - extra, capacity * 2 // 5 - young_extra),
+            bytes=min(WORKER_BYTES - held_bytes, ROUND_BYTES),
+            extra_bytes=min(WORKER_BYTES * 3 // 4 - held_bytes, ROUND_BYTES),
+        )
+
+    def _load(self, claimed: Claim) -> dict[int, Lane]:
+        entries = [pick.entry for chain in claimed.chains for pick in chain.picks]
+        if not entries:
+            return {}
+        loaded = shipments.load(entries, claimed.lease)
+        refusals = _refusals(list(loaded.values()))
+        chains = defaultdict(list)
+        for chain in claimed.chains:
+            steps = [
+                Step(pick, loaded[pk], refusals.get(pk))
+                for pick in chain.picks
+                if (pk := pick.entry.delivery_id) in loaded
+            ]
+            if steps:
+                chains[chain.lane].append(steps)
+        lanes = {number: Lane(its, claimed.until, self._recorder.add) for number, its in chains.items()}
+        self._lanes |= {(claimed.lease, number): lane for number, lane in lanes.items()}
+        return lanes
+
+    def _start(self, lease: int, lanes: dict[int, Lane]) -> None:
+        gevent.spawn_later(LANE_MESSAGE_SECONDS, _give_back, list(lanes.values()))
+        header = [app.signature("hooklane.lane", (lease, number), queue=self.queue) for number in lanes]
+        chord(header, app.signature("hooklane.settle", (lease,), queue=self.queue), app=app).apply_async()
+
+    def _after_recording(self, batch: list[Finished]) -> None:
+        self._lanes = {key: lane for key, lane in self._lanes.items() if lane.requests}
+        if any(finished.frees_slot for finished in batch):
+            wake()
+        # These may be due before their round's slowest request lets it settle.
+        results = (finished.result for finished in batch)
+        soon = [
+            r.ended_at + r.verdict.delay
+            for r in results
+            if r.verdict.delay and r.verdict.delay <= conf().timeout
+        ]
+        if soon:
+            gevent.spawn(self.countdowns.arm, map(tick_of, soon))
+
+
+def _give_back(lanes: list[Lane]) -> None:
+    for lane in lanes:
+        lane.give_back()
+
+
+def _refusals(loaded: list[Shipment]) -> dict[int, str]:
+    refusals = {}
+    by_profile = defaultdict(list)
+    for shipment in loaded:
+        status = shipment.target.status
+        if status in _UNSENDABLE and not (shipment.entry.is_test and status == Endpoint.Status.DISABLED):
+            refusals[shipment.entry.delivery_id] = _UNSENDABLE[status]
+        else:
+            by_profile[shipment.target.profile].append(shipment)
+    for profile, its_shipments in by_profile.items():
+        refusals |= PROFILES[profile].refusals(its_shipments)
+    return refusals

@@ -1,0 +1,57 @@
+"""The sweep, which finds all that a dead worker or a lost message left behind, and its schedule."""
+
+import math
+import time
+from collections import defaultdict
+
+from django_celery_beat.models import IntervalSchedule, PeriodicTask
+
+from webhooks.celery import QUEUE
+from webhooks.conf import conf
+from webhooks.engine import shipments, sql, transitions
+from webhooks.engine.countdowns import tick_of
+from webhooks.engine.verdicts import EXPIRED_LEASE, Result, judge
+from webhooks.models import QueueEntry
+
+SWEEP = "hooklane.sweep"
+
+
+def expire_leases() -> int:
+    """Logs a batch of expired leases as interrupted, and returns how many it found."""
+    now = time.time()
+    expired = QueueEntry.objects.filter(state=QueueEntry.State.LEASED, due_at__lt=now).order_by("due_at")
+    by_lease = defaultdict(list)
+    for lease, *columns in expired.values_list("lease", *sql.Entry.__struct_fields__)[: transitions.BATCH]:
+        by_lease[lease].append(sql.Entry(*columns))
+    # A round at a time, because a round's bodies fit in memory.
+    for lease, entries in by_lease.items():
+        lost = shipments.load(entries, lease).values()
+        transitions.record([Result(one, EXPIRED_LEASE, judge(one, EXPIRED_LEASE), now) for one in lost])
+    return sum(map(len, by_lease.values()))
+
+
+def ticks_due_soon() -> set[int]:
+    """Of the retries that come due before the sweep after next."""
+    horizon = time.time() + 2 * conf().sweep_interval
+    waiting = QueueEntry.objects.filter(state=QueueEntry.State.WAITING, due_at__lt=horizon).order_by("due_at")
+    return set(map(tick_of, waiting.values_list("due_at", flat=True)[: 10 * transitions.BATCH]))
+
+
+def schedule_sweep() -> None:
+    """Gives django-celery-beat its one entry."""
+    seconds = conf().sweep_interval
+    if seconds % 1 and seconds < 60:
+        every = {"every": round(seconds * 1e6), "period": IntervalSchedule.MICROSECONDS}
+    else:
+        every = {"every": round(seconds), "period": IntervalSchedule.SECONDS}
+    interval = IntervalSchedule.objects.filter(**every).first() or IntervalSchedule.objects.create(**every)
+    PeriodicTask.objects.update_or_create(
+        name=SWEEP,
+        defaults={
+            "task": SWEEP,
+            "interval": interval,
+            "queue": QUEUE,
+            "enabled": True,
+            "expire_seconds": math.ceil(2 * seconds),
+        },
+    )

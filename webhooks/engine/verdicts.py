@@ -1,0 +1,68 @@
+"""What follows from an attempt. Nothing here touches the database."""
+
+from datetime import timedelta
+from enum import StrEnum
+
+from msgspec import Struct
+
+from webhooks.engine.profiles import PROFILES
+from webhooks.engine.shipments import Shipment
+from webhooks.transport.reply import Fault, Reply
+
+MAX_INTERRUPTIONS = 10
+LONGEST_RETRY_AFTER = timedelta(hours=1)
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    RETRIED = "retried"
+    FAILED = "failed"
+    # A fault on our side, and the last of too many.
+    INTERRUPTED = "interrupted"
+    GAVE_UP = "gave_up"
+    # No request was made: it may no longer be sent, or it goes back to the queue as it was.
+    REFUSED = "refused"
+    RETURNED = "returned"
+
+
+class Verdict(Struct, frozen=True):
+    outcome: Outcome
+    # Seconds until the next try; None where the delivery ends here.
+    delay: float | None = None
+    disables: bool = False
+
+
+class Result(Struct):
+    shipment: Shipment
+    reply: Reply
+    verdict: Verdict
+    ended_at: float
+
+
+SUCCESS = Verdict(Outcome.SUCCEEDED)
+REFUSAL = Verdict(Outcome.REFUSED)
+RETURN = Verdict(Outcome.RETURNED, delay=0)
+EXPIRED_LEASE = Reply(
+    None, fault=Fault.LOCAL, error="Interrupted: the worker stopped before it recorded a result"
+)
+
+
+def judge(shipment: Shipment, reply: Reply) -> Verdict:
+    if reply.status is not None and 200 <= reply.status < 300:
+        return SUCCESS
+    entry = shipment.entry
+    profile = PROFILES[shipment.target.profile]
+    delays = profile.retry_delays()
+    if reply.fault is Fault.LOCAL:
+        if (entry.interruptions + 1) % MAX_INTERRUPTIONS == 0:
+            return Verdict(Outcome.GAVE_UP)
+        # Another worker can take over at once, but a fault such as a missing key takes time to mend.
+        return Verdict(Outcome.INTERRUPTED, 0 if reply is EXPIRED_LEASE else delays[0].total_seconds())
+    if profile.is_gone(shipment.target, reply):
+        return Verdict(Outcome.FAILED, disables=True)
+    if profile.is_permanent(reply) or entry.attempt_count >= len(delays):
+        return Verdict(Outcome.FAILED)
+    delay = delays[entry.attempt_count].total_seconds()
+    if reply.status in (429, 503) and reply.retry_after:
+        delay = max(delay, min(reply.retry_after, LONGEST_RETRY_AFTER.total_seconds()))
+    return Verdict(Outcome.RETRIED, delay)

@@ -1,0 +1,61 @@
+"""Reads JSON that users send, and says plainly what is wrong with it."""
+
+import re
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+
+from webhooks.errors import Invalid, InvalidJson
+
+MAX_DEPTH = 128
+
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+_WHERE = re.compile(r"(?P<cause>.*) - at `\$\.?(?P<field>.*)`", re.DOTALL)
+
+
+def text_of(raw: bytes, *, name: str = "body") -> str:
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InvalidJson(f"{name}: not valid UTF-8 at byte {error.start}") from None
+
+
+def decode(decoder: msgspec.json.Decoder[Any], text: str | bytes | msgspec.Raw, *, name: str = "body") -> Any:
+    try:
+        return decoder.decode(text)
+    except msgspec.ValidationError as error:
+        where = _WHERE.fullmatch(str(error))
+        raise Invalid(f"{where['field']}: {where['cause']}" if where else f"{name}: {error}") from None
+    except msgspec.DecodeError as error:
+        raise InvalidJson(f"{name}: {error if text else 'empty, where JSON was expected'}") from None
+    except RecursionError:
+        raise too_deep(name) from None
+
+
+def check_depth(valid_json: bytes, *, name: str) -> None:
+    if valid_json.count(b"[") + valid_json.count(b"{") <= MAX_DEPTH:
+        return
+    outside_strings = valid_json.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]
+    brackets = b"".join(outside_strings).translate(None, _NOT_BRACKETS)
+    if max(accumulate(map(_STEP.__getitem__, brackets)), default=0) > MAX_DEPTH:
+        raise too_deep(name)
+
+
+def too_deep(name: str) -> Invalid:
+    return Invalid(f"{name}: nested deeper than {MAX_DEPTH} levels")
+
+
+def check_text(value: Any, *, name: str) -> None:
+    """Refuses what no database can store, anywhere in a JSON value."""
+    if isinstance(value, str):
+        if re.search("[\0\ud800-\udfff]", value):
+            raise Invalid(f"{name or 'body'}: must not contain NUL or a lone surrogate")
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            check_text(key, name=name)
+            check_text(item, name=f"{name}.{key}" if name else key)
+    elif isinstance(value, list):
+        for item in value:
+            check_text(item, name=name)

@@ -1,0 +1,18 @@
+from webhooks.models.endpoints import Endpoint, Queue
+from webhooks.models.log import Attempt, Delivery, Event, QueueEntry
+from webhooks.models.service import Heartbeat, Pause, Tally
+from webhooks.models.tasks import Task, TaskWebhook
+
+__all__ = [
+    "Attempt",
+    "Delivery",
+    "Endpoint",
+    "Event",
+    "Heartbeat",
+    "Pause",
+    "Queue",
+    "QueueEntry",
+    "Tally",
+    "Task",
+    "TaskWebhook",
+]

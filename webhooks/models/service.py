@@ -1,0 +1,33 @@
+"""The state of the service itself."""
+
+from django.db import models
+from django.utils import timezone
+
+
+class Pause(models.Model):
+    """While a row exists, nothing is claimed."""
+
+    created_at = models.DateTimeField(default=timezone.now)
+
+
+class Heartbeat(models.Model):
+    class Role(models.TextChoices):
+        WORKER = "worker"
+        BEAT = "beat"
+
+    name = models.CharField(primary_key=True, max_length=300)
+    role = models.CharField(max_length=6, choices=Role)
+    seen_at = models.DateTimeField()
+
+
+class Tally(models.Model):
+    """A counter, written in the transaction that records what it counts. `engine.tallies` has the names."""
+
+    ALL_TIME = 0
+
+    pk = models.CompositePrimaryKey("minute", "profile", "name")
+    # Minutes since 1970, or ALL_TIME.
+    minute = models.IntegerField()
+    profile = models.CharField(max_length=16)
+    name = models.CharField(max_length=32)
+    value = models.BigIntegerField()
