@@ -46,7 +46,10 @@ class Body(Struct, rename="camel", omit_defaults=True, kw_only=True):
     data: Raw
 
 
-_DRAFT, _BATCH, _BODY, _ANY = (msgspec.json.Decoder(kind) for kind in (Draft, _Batch, Body, Raw))
+_DRAFT = msgspec.json.Decoder(Draft)
+_BATCH = msgspec.json.Decoder(_Batch)
+_BODY = msgspec.json.Decoder(Body)
+_ANY = msgspec.json.Decoder(Raw)
 
 
 def from_json(text: str | bytes | Raw, *, name: str = "body") -> Draft:
@@ -83,7 +86,7 @@ def batch_from_json(text: str) -> list[Draft]:
 
 
 def from_python(*, type: str, data: Any, **fields: Any) -> Draft:
-    """Goes through the same reader as JSON does. `data` that is bytes is taken for JSON, and kept as it is."""
+    """Goes through the same reader as JSON does. `data` that is bytes is JSON, and is kept as it is."""
     encoded = _encoded(data)
     _check_size(len(encoded))
     try:
@@ -123,8 +126,7 @@ def render(draft: Draft, event_id: UUID, now: datetime) -> bytes:
 
 
 def read_body(stored: bytes | memoryview) -> Body:
-    body: Body = _BODY.decode(stored)
-    return body
+    return _BODY.decode(stored)
 
 
 def _encoded(data: Any) -> bytes:

@@ -32,7 +32,7 @@ def checked_filter(conditions: Any) -> dict[str, Any]:
         values = _listed(allowed)
         if not 1 <= len(values) <= MAX_VALUES or any(isinstance(value, dict | list) for value in values):
             raise Invalid(
-                f"filter: {path} needs a string, number, boolean or null, or a list of 1 to {MAX_VALUES} of them"
+                f"filter: {path} needs a string, number, boolean or null, or a list of 1 to {MAX_VALUES} such"
             )
     return conditions
 

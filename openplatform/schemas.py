@@ -18,6 +18,8 @@ from webhooks import json_input
 from webhooks.errors import Invalid
 
 LONGEST_MESSAGE = 300
+# Trying these shows up a $ref that loops.
+_SAMPLES: tuple[Any, ...] = ({}, [], "", 0, None)
 
 # With a hook, a number too large for a float becomes infinity where it would be an error.
 _DATA = msgspec.json.Decoder(float_hook=float)
@@ -31,7 +33,7 @@ def check_schema(schema: Any) -> None:
         validator.check_schema(schema)
         resource = specification_with(validator.META_SCHEMA["$schema"]).create_resource(schema)
         _resolve_references(resource, METASCHEMAS.resolver_with_root(resource))
-        for sample in ({}, [], "", 0, None):
+        for sample in _SAMPLES:
             validator.is_valid(sample)
     except jsonschema.SchemaError as error:
         raise Invalid(f"schema{error.json_path[1:]}: {error.message[:LONGEST_MESSAGE]}") from None

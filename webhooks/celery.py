@@ -39,7 +39,7 @@ class LaneCounter(BaseBackend):
 
     def apply_chord(self, header_result_args: tuple[str, list[Any]], body: Any, **_: Any) -> None:
         now = time.monotonic()
-        for lost in [key for key, (began, *_) in self.chords.items() if now - began > 3 * conf().lease]:
+        for lost in [key for key, chord in self.chords.items() if now - chord[0] > 3 * conf().lease]:
             del self.chords[lost]
         group_id, lanes = header_result_args
         self.chords[group_id] = (now, body, len(lanes), [])

@@ -49,7 +49,7 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
 
     def query(self, shape: type[PageQuery] = PageQuery) -> dict[str, Any]:
         """An empty parameter, as a form sends it, is no filter."""
-        given = {name: value for name, value in self.request.query_params.items() if value.strip()}
+        given = {name: value for name, value in self.request.query_params.items() if str(value).strip()}
         return dict(self.validated(shape, given))
 
     def page(self, rows: QuerySet[M], query: dict[str, Any], show: Callable[..., Any]) -> Response:

@@ -51,7 +51,7 @@ class AttemptSerializer(serializers.Serializer[Attempt]):
         return attempt.error or None
 
 
-class DeliverySerializer(serializers.Serializer[Delivery]):
+class DeliverySerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     subscriptionId = serializers.IntegerField(source="endpoint_id")
     clientId = Text(source="endpoint.subscription.app.client_id")

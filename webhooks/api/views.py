@@ -33,7 +33,7 @@ class GuardedView(APIView):
     versioning_class = None
     parser_classes = (JSONParser,)
     renderer_classes = (bodies.JsonRenderer,)
-    content_negotiation_class = bodies.OnlyChoice  # type: ignore[assignment]
+    content_negotiation_class = bodies.OnlyChoice
     http_method_names = ["get", "post", "put", "patch", "delete", "head"]
 
     # By action, or for a plain view by method: the scopes of which a key needs one. None listed: any key.

@@ -1,4 +1,4 @@
-"""Tells the workers to look at the database. A lost wake-up costs time, never an event: the sweep looks too."""
+"""Tells the workers to look at the database. A lost wake-up only costs time: the sweep looks too."""
 
 import atexit
 import logging

@@ -116,7 +116,7 @@ class QueueEntry(models.Model):
         LEASED = "leased"
         WAITING = "waiting"
 
-    # A position is the delivery's id. Manual retries subtract this to go first, and replays add it to go last.
+    # A position is the delivery's id. Manual retries subtract this to go first; replays add it to go last.
     OUT_OF_ORDER = 2**60
 
     delivery = models.OneToOneField(Delivery, primary_key=True, related_name="entry", **UNCHECKED)
