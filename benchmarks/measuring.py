@@ -65,11 +65,14 @@ def median_rate(bench: Bench, run: Callable[[int], Run]) -> float:
     latest = run(200)
     while latest.seconds < bench.seconds / 5:
         latest = run(max(2 * latest.deliveries, round(latest.rate * bench.seconds / 4)))
-    rates = []
-    for _ in range(bench.runs):
+    rates: list[float] = []
+    while len(rates) < bench.runs:
         latest = run(round(latest.rate * bench.seconds))
-        print(f"  {latest}", flush=True)
-        rates.append(latest.rate)
+        # A run this short was sized from a service that was still warming up.
+        counts = latest.seconds > bench.seconds * 0.6
+        print(f"  {'' if counts else 'Too short to count: '}{latest}", flush=True)
+        if counts:
+            rates.append(latest.rate)
     return statistics.median(rates)
 
 

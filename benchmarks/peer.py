@@ -91,7 +91,7 @@ class Project:
         )
 
     def run(self, size: int) -> Run:
-        events = max(1, size // len(PATHS))
+        events = size // len(PATHS) + 1
         total = events * len(PATHS)
         logged_before = self._logged()
         self.sink.reset()

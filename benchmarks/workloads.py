@@ -155,5 +155,5 @@ def _batch_rate(
 
 def _rate(bench: Bench, service: Service, calls: Iterator[Call], deliveries_each: int, clients: int) -> float:
     return median_rate(
-        bench, lambda size: service.run_calls(list(islice(calls, max(1, size // deliveries_each))), clients)
+        bench, lambda size: service.run_calls(list(islice(calls, size // deliveries_each + 1)), clients)
     )

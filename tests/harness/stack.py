@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import cache
 from pathlib import Path
@@ -104,9 +105,9 @@ class Stack:
             process.wait_until_ready()
 
     def stop(self) -> None:
-        for process in self.processes:
-            if process.running:
-                process.terminate()
+        """SIGTERM every process at once, as a platform does."""
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(Process.terminate, [process for process in self.processes if process.running]))
 
     def kill(self) -> None:
         for process in self.processes:
