@@ -49,7 +49,11 @@ def large_batches(bench: Bench) -> float:
 def slow_tls_receivers(bench: Bench) -> float:
     bench.sink.behave("/slow/", delay=0.1)
     with running(bench, env={"WEBHOOK_CA_BUNDLE": bench.sink.ca_path}) as service:
-        return _batch_rate(bench, service, service.add_apps(20, 5, prefix="/slow/", tls=True))
+        apps = service.add_apps(20, 5, prefix="/slow/", tls=True)
+        # Opening about a thousand TLS connections takes seconds, and happens once. It is shown apart.
+        opening = service.run_calls([service.batch(list(zip(apps * 5, cycle(SMALL))))] * 24, BATCH_CLIENTS)
+        print(f"  From cold, with {bench.sink.report().connections:,} handshakes: {opening}", flush=True)
+        return _batch_rate(bench, service, apps)
 
 
 def stored_backlog(bench: Bench) -> float:
