@@ -2,12 +2,14 @@
 
 import logging
 import time
+from contextlib import nullcontext
 from typing import Any
 
 from celery.beat import Service
 from django.core.management import call_command
 from django.db import connection
 
+from config import environment
 from webhooks.celery import QUEUE, app
 from webhooks.db import UNAVAILABLE, borrowed_connection, on_postgresql
 from webhooks.engine.sweeping import schedule_sweep
@@ -27,7 +29,8 @@ MIGRATION_LOCK = 0x486F6F6B00
 
 def migrate() -> None:
     """Of several processes that start together, one migrates while the others wait."""
-    with borrowed_connection(), connection.cursor() as cursor:
+    turn = nullcontext() if on_postgresql() else environment.turn_to_migrate()
+    with turn, borrowed_connection(), connection.cursor() as cursor:
         if on_postgresql():
             cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         try:
@@ -43,7 +46,7 @@ def run_beat() -> None:
         try:
             with borrowed_connection():
                 schedule_sweep()
-                Service(app).start()
+                Service(app, scheduler_cls=app.conf.beat_scheduler).start()
             return
         except UNAVAILABLE as error:
             logger.warning("beat waits for the database: %s", error)

@@ -1,5 +1,6 @@
 """/api/events"""
 
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -15,9 +16,12 @@ from openplatform.keys import PUBLISH_EVENTS
 from openplatform.publishing import Published, publish_drafts
 from webhooks.api.access import VIEW_WEBHOOKS
 from webhooks.api.bodies import read_text
+from webhooks.group_commit import GroupCommit
 from webhooks.models import Event
 
 MAX_DELIVERIES_SHOWN = 1000
+
+_publish_in_a_group = GroupCommit(partial(publish_drafts, name_index=False))
 
 
 class EventViewSet(AppApiViewSet):
@@ -32,7 +36,7 @@ class EventViewSet(AppApiViewSet):
 
     def create(self, request: Request) -> Response:
         draft = drafts.from_json(read_text(request, limit=drafts.MAX_EVENT_BYTES))
-        return success(_receipt(publish_drafts([draft], name_index=False)[0]), 202)
+        return success(_receipt(_publish_in_a_group(draft)), 202)
 
     @action(detail=False, methods=["post"])
     def batch(self, request: Request) -> Response:

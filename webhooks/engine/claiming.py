@@ -22,6 +22,7 @@ class Claim(Struct):
     chains: list[Chain]
     left_work: bool = False
     next_paced_start: float | None = None
+    is_behind: bool = False
 
 
 def claim(room: Room) -> Claim:
@@ -42,7 +43,7 @@ def claim(room: Room) -> Claim:
     chains = [chain for chains in plan.chains.values() for chain in chains]
     for chain in chains:
         chain.picks = [pick for pick in chain.picks if pick.entry.delivery_id in leased]
-    return Claim(lease, until, chains, plan.left_work, plan.next_paced_start())
+    return Claim(lease, until, chains, plan.left_work, plan.next_paced_start(), plan.is_behind())
 
 
 def _fill(plan: Plan) -> None:

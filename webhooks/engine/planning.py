@@ -195,6 +195,11 @@ class Plan:
             default=None,
         )
 
+    def is_behind(self) -> bool:
+        """Whether a limit held back any queue that answers."""
+        answering = (line for line in self.lines if line.health != TIMING_OUT and not line.rate_limit)
+        return bool(self.passed_over) or any(line.in_flight >= line.limit for line in answering)
+
     def _note_page(self, line: Line) -> None:
         line.exhausted = bool(line.ordered) or len(line.candidates) < line.asked_for
         line.asked_for = 0

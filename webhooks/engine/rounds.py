@@ -22,7 +22,7 @@ from webhooks.engine.planning import STALL, Room
 from webhooks.engine.profiles import PROFILES
 from webhooks.engine.recorder import Recorder
 from webhooks.engine.shipments import Shipment
-from webhooks.engine.waking import acknowledge, wake
+from webhooks.engine.waking import take_turn, wake
 from webhooks.models import Endpoint
 
 logger = logging.getLogger("hooklane.rounds")
@@ -31,9 +31,11 @@ ROUND_REQUESTS = 500
 ROUND_BYTES = 16 * 2**20
 WORKER_BYTES = 80 * 2**20
 
-# A round has a fixed cost, so a busy worker lets the next one fill: the more it sent, the longer, up to this.
-LINGER_EACH = 0.002
-LONGEST_LINGER = 0.02
+# A round has a fixed cost, so under load the next one is left to fill: this many seconds for each delivery
+# of the last. Where deliveries wait for a limit and not for a round, that would only slow them.
+LINGER = 0.008
+LINGER_BEHIND = 0.0002
+LONGEST_LINGER = 0.025
 # A full worker waits this long before it passes a wake-up on to the others.
 PASS_ON_SECONDS = 0.02
 LANE_MESSAGE_SECONDS = 2
@@ -52,22 +54,20 @@ class Rounds:
         self._lanes: dict[tuple[int, int], Lane] = {}
         self._recorder = Recorder(self._after_recording)
         self._claiming = Semaphore()
-        self._next_claim_at = 0.0
+        self._linger = 0.0
 
     def dispatch(self) -> None:
         with self._claiming:
-            gevent.sleep(self._next_claim_at - time.monotonic())
-            acknowledge()
+            take_turn(then_pause=self._linger)
             room = self._room()
             if self.stopping or room.requests <= 0:
                 gevent.spawn_later(PASS_ON_SECONDS, wake)
                 return
-            began = time.monotonic()
             with borrowed_connection():
                 claimed = claim(room)
                 lanes = self._load(claimed)
             size = sum(lane.requests for lane in lanes.values())
-            self._next_claim_at = began + min(size * LINGER_EACH, LONGEST_LINGER)
+            self._linger = min(size * (LINGER_BEHIND if claimed.is_behind else LINGER), LONGEST_LINGER)
         if lanes:
             self._start(claimed.lease, lanes)
         if claimed.left_work:

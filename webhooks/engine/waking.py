@@ -17,6 +17,7 @@ from webhooks.celery import app, broker_url
 logger = logging.getLogger("hooklane.waking")
 
 DISPATCH = "dispatch"
+PAUSE = "pause"
 
 # A flag says that a message is waiting. It expires in case that message was lost.
 FLAG_SECONDS = 2
@@ -39,6 +40,18 @@ def acknowledge(work: str = DISPATCH) -> None:
         redis().delete(_flag(work))
     else:
         _embedded_flags.pop(work, None)
+
+
+def take_turn(*, then_pause: float) -> None:
+    """Waits out the pause that the last claim, in any worker, asked for. Then it acknowledges."""
+    if broker_url():
+        time.sleep(max(redis().pttl(_flag(PAUSE)), 0) / 1000)
+        turn = redis().pipeline(transaction=False).set(_flag(PAUSE), 1, px=max(round(then_pause * 1000), 1))
+        turn.delete(_flag(DISPATCH)).execute()
+    else:
+        time.sleep(max(_embedded_flags.get(PAUSE, 0) - time.monotonic(), 0))
+        _embedded_flags[PAUSE] = time.monotonic() + then_pause
+        acknowledge()
 
 
 @cache

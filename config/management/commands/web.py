@@ -1,12 +1,14 @@
 import os
 import sys
+from importlib.resources import files
 from typing import Any
 
 from django.core.management.base import BaseCommand
 
 from webhooks.conf import read_environment, whole_number
 
-THREADS = 8
+# More than there are cores: most of them wait for a commit that they share.
+THREADS = 32
 
 
 class Command(BaseCommand):
@@ -16,6 +18,7 @@ class Command(BaseCommand):
     def handle(self, **_: Any) -> None:
         options = {
             "interface": "wsgi",
+            "log-config": files("config") / "granian-logging.json",
             "host": read_environment("HOST", str, "0.0.0.0"),
             "port": read_environment("PORT", whole_number(1, 65_535), 8000),
             "workers": read_environment("WEB_CONCURRENCY", whole_number(1, 256), 1),
