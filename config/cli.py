@@ -1,23 +1,33 @@
 """`manage.py` and `hooklane`."""
 
+import logging
 import os
 import sys
 from importlib import import_module
 
 GEVENT_COMMANDS = ("serve", "demo", "worker")
+# They need the tables, and may be run before the first `serve` or `release`.
+DATA_COMMANDS = ("create_key", "rotate_encryption_key", "createsuperuser", "changepassword")
 
 
 def main() -> None:
-    command = sys.argv[1] if len(sys.argv) > 1 else ""
+    command = "help" if {"-h", "--help"} & set(sys.argv) else "".join(sys.argv[1:2])
     # Django is imported late: gevent must patch the standard library before anything else uses it.
     if command in GEVENT_COMMANDS:
         os.environ.setdefault("GEVENT_TRACK_GREENLET_TREE", "false")
         import_module("gevent.monkey").patch_all()
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
     misconfigured = import_module("django.core.exceptions").ImproperlyConfigured
+    unavailable = import_module("django.db").OperationalError
     try:
         import_module("config.environment").prepare_for(command)
         import_module("django").setup()
+        logging.captureWarnings(True)
+        if command in DATA_COMMANDS:
+            import_module("config.tables").require_tables()
         import_module("django.core.management").execute_from_command_line()
     except misconfigured as error:
         sys.exit(f"Cannot start: {error}")
+    except unavailable as error:
+        setting = "DATABASE_URL" if os.environ.get("DATABASE_URL") else "DATA_DIR"
+        sys.exit(f"Cannot use the database of {setting}: {error}")

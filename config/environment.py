@@ -1,21 +1,25 @@
 """Decides between the two ways to run, and keeps the secrets that embedded mode generates."""
 
 import atexit
+import fcntl
 import json
 import os
 import secrets
 import shutil
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 from cryptography.fernet import Fernet
 from django.core.exceptions import ImproperlyConfigured
 
 URLS = ("DATABASE_URL", "REDIS_URL")
 PROCFILE_COMMANDS = ("release", "web", "worker", "beat")
 # These must work anywhere, and leave nothing behind.
-STATELESS_COMMANDS = ("listen", "demo", "help", "--help", "-h", "version", "--version", "")
+STATELESS_COMMANDS = ("listen", "demo", "help", "version", "--version", "")
+DATABASE_FILE = "hooklane.sqlite3"
 
 
 def prepare_for(command: str) -> None:
@@ -24,7 +28,7 @@ def prepare_for(command: str) -> None:
             f"`{command}` needs DATABASE_URL and REDIS_URL. To run without PostgreSQL and Redis, use `serve`."
         )
     if command in STATELESS_COMMANDS:
-        for name in URLS:
+        for name in (*URLS, "EMAIL_URL"):
             os.environ.pop(name, None)
         os.environ["DATA_DIR"] = tempfile.mkdtemp(prefix="hooklane-")
         atexit.register(shutil.rmtree, os.environ["DATA_DIR"], ignore_errors=True)
@@ -43,8 +47,15 @@ def data_dir() -> Path:
 
 def generated_secrets() -> dict[str, str]:
     path = data_dir() / "secrets.json"
-    try:
+    with _using(path):
+        # In this order, because another process may be making the two right now.
+        had_database = (data_dir() / DATABASE_FILE).exists()
         if not path.exists():
+            if had_database and not os.environ.get("WEBHOOK_ENCRYPTION_KEYS", "").strip():
+                raise ValueError(
+                    "it is missing, and the database's secrets cannot be read without it. "
+                    "Restore it, or set WEBHOOK_ENCRYPTION_KEYS"
+                )
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             _create(
                 path,
@@ -53,7 +64,30 @@ def generated_secrets() -> dict[str, str]:
                     "WEBHOOK_ENCRYPTION_KEYS": Fernet.generate_key().decode(),
                 },
             )
-        return dict(json.loads(path.read_bytes()))
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+
+
+def private_database() -> Path:
+    """The folder may be open to others. SQLite gives its journal files the mode of the database."""
+    path = data_dir() / DATABASE_FILE
+    with _using(path):
+        if not path.exists():
+            path.touch(mode=0o600)
+    return path
+
+
+@contextmanager
+def turn_to_migrate() -> Iterator[None]:
+    """For the embedded database, which `serve` and a command may both find empty."""
+    with (data_dir() / "migrate.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
+def _using(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError) as error:
         raise ImproperlyConfigured(f"DATA_DIR is unusable: {path}: {error}") from None
 

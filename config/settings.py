@@ -2,24 +2,12 @@
 
 from typing import Any
 
-import environ
-
-from config import environment
-from webhooks.conf import items, read_environment, whole_number
+from config import environment, parsers
+from webhooks.conf import read_environment, whole_number
 
 
-def _required(value: str) -> str:
-    if not value:
-        raise ValueError("it is required when DATABASE_URL and REDIS_URL are set")
-    return value
-
-
-def _postgresql(url: str) -> dict[str, Any]:
-    if not url.startswith(("postgres://", "postgresql://")):
-        raise ValueError("expected postgres://user:password@host:port/database")
-    database: dict[str, Any] = environ.Env.db_url_config(url)
-    if not database.get("NAME"):
-        raise ValueError("it names no database, or its port is not a number")
+def _pooled_postgresql() -> dict[str, Any]:
+    database = read_environment("DATABASE_URL", parsers.postgresql, "")
     pool = {
         "min_size": 1,
         "max_size": read_environment("DATABASE_POOL_SIZE", whole_number(2, 1000), 10),
@@ -31,27 +19,38 @@ def _postgresql(url: str) -> dict[str, Any]:
     return database | {"ENGINE": "config.db.postgresql", "OPTIONS": options}
 
 
-def _log_level(value: str) -> str:
-    if value.upper() not in ("DEBUG", "INFO", "WARNING", "ERROR"):
-        raise ValueError("expected DEBUG, INFO, WARNING or ERROR")
-    return value.upper()
-
-
 EMBEDDED = environment.is_embedded()
 _generated = environment.generated_secrets() if EMBEDDED else {}
 
-SECRET_KEY = read_environment("SECRET_KEY", _required, _generated.get("SECRET_KEY", ""))
+SECRET_KEY = read_environment("SECRET_KEY", parsers.required, _generated.get("SECRET_KEY", ""))
 WEBHOOK_ENCRYPTION_KEYS = read_environment(
-    "WEBHOOK_ENCRYPTION_KEYS", _required, _generated.get("WEBHOOK_ENCRYPTION_KEYS", "")
+    "WEBHOOK_ENCRYPTION_KEYS", str, _generated.get("WEBHOOK_ENCRYPTION_KEYS", "")
 )
-ALLOWED_HOSTS = list(read_environment("ALLOWED_HOSTS", items, ".localhost,127.0.0.1,[::1]"))
+ALLOWED_HOSTS = read_environment("ALLOWED_HOSTS", parsers.host_names, ".localhost,127.0.0.1,[::1]")
 
 if EMBEDDED:
-    DATABASES = {
-        "default": {"ENGINE": "config.db.sqlite", "NAME": environment.data_dir() / "hooklane.sqlite3"}
-    }
+    DATABASES = {"default": {"ENGINE": "config.db.sqlite", "NAME": environment.private_database()}}
 else:
-    DATABASES = {"default": read_environment("DATABASE_URL", _postgresql, "")}
+    DATABASES = {"default": _pooled_postgresql()}
+
+# These are for the pages. The API skips the middleware that applies them, so it never redirects.
+if read_environment("BEHIND_TLS_PROXY", parsers.switch, "false"):
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    # Browsers' preload lists ask for a year, so this binds no domain for good.
+    SECURE_HSTS_SECONDS = 30 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+_mail = read_environment("EMAIL_URL", parsers.mail_server, "")
+EMAIL_BACKEND = _mail.get("EMAIL_BACKEND", "django.core.mail.backends.dummy.EmailBackend")
+EMAIL_HOST = _mail.get("EMAIL_HOST", "")
+EMAIL_PORT = _mail.get("EMAIL_PORT", 25)
+EMAIL_HOST_USER = _mail.get("EMAIL_HOST_USER") or ""
+EMAIL_HOST_PASSWORD = _mail.get("EMAIL_HOST_PASSWORD") or ""
+EMAIL_USE_TLS = _mail.get("EMAIL_USE_TLS", False)
+EMAIL_USE_SSL = _mail.get("EMAIL_USE_SSL", False)
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = read_environment("DEFAULT_FROM_EMAIL", parsers.mail_address, "hooklane@localhost")
 
 INSTALLED_APPS = [
     "config",
@@ -112,9 +111,10 @@ LOGGING = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
-        "hooklane": {"level": read_environment("LOG_LEVEL", _log_level, "INFO")},
+        "hooklane": {"level": read_environment("LOG_LEVEL", parsers.log_level, "INFO")},
         "django": {"handlers": [], "level": "WARNING"},
         # A caller's 4xx is the caller's to see.
         "django.request": {"level": "ERROR"},
+        "django.security.DisallowedHost": {"level": "CRITICAL"},
     },
 }

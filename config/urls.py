@@ -3,12 +3,15 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from config import probes
+from config.metrics import MetricsViewSet
 
 urlpatterns = [
     path("", include("openplatform.urls")),
     path("healthz", probes.healthz),
+    path("readyz", probes.readyz),
+    path("metrics", MetricsViewSet.as_view({"get": "list"})),
     path("admin/", admin.site.urls),
-    path("", RedirectView.as_view(url="/admin/")),
+    path("", RedirectView.as_view(url="/admin/", http_method_names=["get", "head"])),
 ]
 
 handler400 = "config.error_pages.bad_request"

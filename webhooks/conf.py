@@ -5,10 +5,12 @@ import os
 import re
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import Any, TypeVar
+from urllib.parse import SplitResult, urlsplit
 
 from cryptography.fernet import Fernet, MultiFernet
 from django.conf import settings
@@ -130,8 +132,25 @@ def _cipher(value: Any) -> MultiFernet:
     return MultiFernet([Fernet(key) for key in items(value)])
 
 
+def server_url(url: str, *schemes: str) -> SplitResult:
+    """Its errors quote no part of the URL, which may hold a password."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        # A / ? or # in a password ends the host early, and the rest would be taken for a port or a path.
+        is_whole = parts.port != 0 and ("@" in parts.netloc or "@" not in url) and "@" not in parts.path
+        if parts.scheme in schemes and url.startswith(f"{parts.scheme}://") and is_whole and "#" not in url:
+            return parts
+    raise ValueError(
+        f"expected {' or '.join(f'{scheme}://' for scheme in schemes)} and then user:password@host:port, "
+        "with any / ? # @ [ ] in the password percent-encoded"
+    )
+
+
 def _redis_url(value: str) -> str:
     if value:
+        parts = server_url(value, "redis", "rediss")
+        if not parts.hostname or not re.fullmatch(r"/?[0-9]*", parts.path):
+            raise ValueError("expected a host and a database number, as in redis://host:6379/0")
         parse_url(value)
     return value
 
