@@ -231,6 +231,7 @@ class Migration(migrations.Migration):
                 ("began_before_history", models.BooleanField()),
                 ("cursor", models.BigIntegerField(default=0)),
                 ("cursor_time", models.DateTimeField(null=True)),
+                ("cursor_audience", models.CharField(blank=True, max_length=32)),
                 ("scheduled", models.BigIntegerField(default=0)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("updated_at", models.DateTimeField(auto_now=True)),
