@@ -37,17 +37,21 @@ def withdrawn(app_id: int) -> set[str]:
     return {of_site(site_id) for site_id, _ in grants if site_id not in held}
 
 
+def held_by(app_id: int) -> list[str]:
+    return sorted([of_app(app_id), *(audience for _, audience in granted([app_id]))])
+
+
 def events_for(app_id: int) -> QuerySet[Event]:
     """Its own, and those of each site that it holds now and also held when they were published."""
-    sites = [audience for _, audience in granted([app_id])]
-    if not sites:
+    held = held_by(app_id)
+    if len(held) == 1:
         return Event.objects.filter(audience=of_app(app_id))
     held_then = (
         SiteGrant.objects.annotate(audience=Concat(Value(SITE), "site_id", output_field=CharField()))
         .filter(app_id=app_id, audience=OuterRef("audience"), granted_at__lte=OuterRef("created_at"))
         .filter(Q(revoked_at=None) | Q(revoked_at__gt=OuterRef("created_at")))
     )
-    events = Event.objects.filter(audience__in=[of_app(app_id), *sites])
+    events = Event.objects.filter(audience__in=held)
     return events.filter(Q(audience=of_app(app_id)) | Exists(held_then))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from openplatform import audiences
 from openplatform.models import App, Subscription
@@ -25,15 +25,18 @@ def visible_to(app_id: int | None) -> QuerySet[Delivery]:
     else:
         deliveries, deleted = deliveries.filter(tenant_id=app_id), deleted.filter(tenant_id=app_id)
         if withdrawn := audiences.withdrawn(app_id):
-            deliveries = deliveries.exclude(event__in=Event.objects.filter(audience__in=withdrawn))
+            # Not NOT IN, which PostgreSQL runs again for each row once its list outgrows memory.
+            hidden = Event.objects.filter(pk=OuterRef("event_id"), audience__in=withdrawn)
+            deliveries = deliveries.filter(~Exists(hidden))
     if deleted_ids := list(deleted.values_list("pk", flat=True)):
         deliveries = deliveries.exclude(endpoint_id__in=deleted_ids)
     return deliveries
 
 
 def retry(delivery: Delivery) -> None:
-    [(_, obstacle)] = _obstacles(Delivery.objects.filter(pk=delivery.pk))
-    if obstacle or not transitions.retry(Delivery.objects.filter(pk=delivery.pk)):
+    row = Delivery.objects.filter(pk=delivery.pk)
+    obstacle = dict(_obstacles(row)).get(delivery.pk, "id: the delivery has just been removed")
+    if obstacle or not transitions.retry(row):
         raise Invalid(obstacle or "status: the delivery is already being retried")
 
 

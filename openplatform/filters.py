@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from webhooks import json_input
 from webhooks.errors import Invalid
 
 MAX_PATHS = 20
@@ -26,6 +27,7 @@ def checked_filter(conditions: Any) -> dict[str, Any]:
         raise Invalid(
             f'filter: must be an object of up to {MAX_PATHS} paths, as in {{"order.status": "paid"}}'
         )
+    json_input.check_text(conditions, name="filter")
     for path, allowed in conditions.items():
         if len(path) > 256 or not all(path.split(".")):
             raise Invalid(f"filter: {path[:256]!r} is not a dotted path of up to 256 characters")

@@ -144,6 +144,7 @@ class ReplayJob(models.Model):
     # The last delivery (recover) or event (replay-missed) that it has dealt with.
     cursor = models.BigIntegerField(default=0)
     cursor_time = models.DateTimeField(null=True)
+    cursor_audience = models.CharField(max_length=32, blank=True)
     scheduled = models.BigIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(auto_now=True)

@@ -3,7 +3,7 @@ neither skips nor repeats anything."""
 
 from datetime import datetime, timedelta
 
-from django.db.models import Q
+from django.db.models import F, Q
 from django.db.models.functions import Length
 from django.utils import timezone
 
@@ -86,9 +86,11 @@ def _recover(job: ReplayJob) -> bool:
 
 
 def _replay_missed(job: ReplayJob) -> bool:
+    """Takes the audiences one by one, as only then does an index give each batch without a sort."""
     subscription = job.subscription
+    job.cursor_audience = job.cursor_audience or audiences.of_app(subscription.app_id)
     events = audiences.events_for(subscription.app_id).filter(
-        created_at__range=(job.cursor_time or job.since, job.until)
+        audience=job.cursor_audience, created_at__range=(job.cursor_time or job.since, job.until)
     )
     if job.cursor_time:
         events = events.filter(Q(created_at__gt=job.cursor_time) | Q(pk__gt=job.cursor))
@@ -96,10 +98,12 @@ def _replay_missed(job: ReplayJob) -> bool:
         events.order_by("created_at", "pk").values_list("pk", "type", Length("body"), "created_at")[:BATCH]
     )
     if not batch:
-        return False
-    ids = [pk for pk, *_ in batch]
-    pairs = Delivery.objects.filter(event_id__in=ids).values_list("event_id", "endpoint_id")
-    had_one = {event_id for event_id, endpoint_id in pairs if endpoint_id == subscription.pk}
+        later = [one for one in audiences.held_by(subscription.app_id) if one > job.cursor_audience]
+        job.cursor_audience, job.cursor_time = min(later, default=""), None
+        return bool(later)
+    # Adding 0 keeps the planner off the endpoint's index, which holds the subscription's whole history.
+    deliveries = Delivery.objects.filter(event_id__in=[pk for pk, *_ in batch]).alias(to=F("endpoint_id") + 0)
+    had_one = set(deliveries.filter(to=subscription.pk).values_list("event_id", flat=True))
     wanted = _matching(subscription, {pk: code for pk, code, *_ in batch if pk not in had_one})
     route = routing.rule_of(subscription).route
     missed = [NewDelivery(pk, code, size, *route) for pk, code, size, _ in batch if pk in wanted]

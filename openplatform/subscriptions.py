@@ -27,7 +27,9 @@ MASK = "••••••••"
 MAX_CONCURRENCY = 10_000
 MAX_RATE_LIMIT = 100_000
 MAX_OVERLAP_SECONDS = 30 * 24 * 3600
+STATUSES = [Subscription.Status.ENABLED.value, Subscription.Status.DISABLED.value]
 
+_CHOICES = {"status": ("status", STATUSES), "style": ("signMode", Subscription.SignMode.values)}
 _QUEUE_FIELDS = ("max_concurrency", "rate_limit", "ordered")
 
 
@@ -86,7 +88,7 @@ def update_subscription(subscription: Subscription, **fields: Any) -> Subscripti
         subscription.updated_at = timezone.now()
         subscription.save()
         if limits:
-            Queue.objects.filter(pk=subscription.queue_id).update(**limits, next_start_at=0)
+            Queue.objects.filter(pk=subscription.queue_id).update(**limits)
             wake_on_commit()
         if status:
             switch = endpoints.enable if status == Endpoint.Status.ENABLED else endpoints.disable
@@ -154,6 +156,9 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
         "filter": checked_filter,
         "url": checked_url,
     }
+    for name, (label, choices) in _CHOICES.items():
+        if name in fields and fields[name] not in choices:
+            raise Invalid(f"{label}: must be one of {', '.join(choices)}")
     if not 1 <= fields.get("max_concurrency", 1) <= MAX_CONCURRENCY:
         raise Invalid(f"maxConcurrency: must be from 1 to {MAX_CONCURRENCY:,}")
     if fields.get("rate_limit") is not None and not 1 <= fields["rate_limit"] <= MAX_RATE_LIMIT:

@@ -9,17 +9,22 @@ import msgspec
 from webhooks.errors import Invalid, InvalidJson
 
 MAX_DEPTH = 128
+LONGEST_CAUSE = 300
 
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _WHERE = re.compile(r"(?P<cause>.*) - at `\$\.?(?P<field>.*)`", re.DOTALL)
+_SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_LONE_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
 def text_of(raw: bytes, *, name: str = "body") -> str:
     try:
         return raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InvalidJson(f"{name}: not valid UTF-8 at byte {error.start}") from None
+        raise InvalidJson(
+            f"{name}: not valid UTF-8 at byte {error.start}; save or send it as UTF-8"
+        ) from None
 
 
 def decode(decoder: msgspec.json.Decoder[Any], text: str | bytes | msgspec.Raw, *, name: str = "body") -> Any:
@@ -27,11 +32,26 @@ def decode(decoder: msgspec.json.Decoder[Any], text: str | bytes | msgspec.Raw, 
         return decoder.decode(text)
     except msgspec.ValidationError as error:
         where = _WHERE.fullmatch(str(error))
-        raise Invalid(f"{where['field']}: {where['cause']}" if where else f"{name}: {error}") from None
+        # msgspec doesn't name the keys of an object that has no declared fields.
+        field = where["field"] if where and not where["field"].startswith("[") else name
+        raise Invalid(f"{field}: {(where['cause'] if where else str(error))[:LONGEST_CAUSE]}") from None
     except msgspec.DecodeError as error:
-        raise InvalidJson(f"{name}: {error if text else 'empty, where JSON was expected'}") from None
+        raise InvalidJson(
+            f"{name}: {_cause(text.encode() if isinstance(text, str) else bytes(text), error)}"
+        ) from None
     except RecursionError:
         raise too_deep(name) from None
+
+
+def _cause(text: bytes, error: msgspec.DecodeError) -> str:
+    if not text.strip():
+        return "empty, where JSON was expected"
+    # msgspec may report these two as a truncation or a bad character.
+    if b"\0" in text[:4]:
+        return "looks like UTF-16; send UTF-8"
+    if half := _LONE_SURROGATE.search(_SURROGATE_PAIR.sub(b"", text.replace(b"\\\\", b""))):
+        return f"{half[0].decode()} is a lone surrogate, half of a character"
+    return str(error)
 
 
 def check_depth(valid_json: bytes, *, name: str) -> None:

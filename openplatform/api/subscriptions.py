@@ -13,13 +13,18 @@ from openplatform import replays, subscriptions
 from openplatform.api.base import AppApiViewSet, PageQuery, found, success
 from openplatform.api.event_types import EventTypeSerializer
 from openplatform.models import App, EventType, ReplayJob, Subscription
-from openplatform.subscriptions import MASK
+from openplatform.subscriptions import MASK, STATUSES
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.fields import StrictSerializer, Text, Time
 from webhooks.credentials import Undecryptable
 from webhooks.errors import Forbidden, Invalid, Refusal
 
-STATUSES = [Subscription.Status.ENABLED.value, Subscription.Status.DISABLED.value]
+
+class Flag(serializers.BooleanField):
+    def to_internal_value(self, data: Any) -> bool:
+        if not isinstance(data, bool):
+            raise serializers.ValidationError("must be true or false")
+        return data
 
 
 class Headers(serializers.DictField):
@@ -44,7 +49,7 @@ class SubscriptionSerializer(StrictSerializer):
     status = serializers.ChoiceField(STATUSES, required=False)
     maxConcurrency = serializers.IntegerField(source="queue.max_concurrency", required=False)
     rateLimit = serializers.IntegerField(source="queue.rate_limit", required=False, allow_null=True)
-    ordered = serializers.BooleanField(source="queue.ordered", required=False)
+    ordered = Flag(source="queue.ordered", required=False)
     hasSecret = serializers.BooleanField(default=True, read_only=True)
     secretMasked = Text(default=MASK, read_only=True)
     lastDeliveryAt = Time(source="last_delivery_at", read_only=True, allow_null=True)
