@@ -86,6 +86,31 @@ class ApiKey(models.Model):
         return f"{self.prefix}…"
 
 
+class Usage(models.Model):
+    """An app's calls in the latest second, day and month, each counted from 1970 in UTC."""
+
+    app = models.OneToOneField(App, models.CASCADE, primary_key=True, related_name="usage")
+    qps_period = models.BigIntegerField()
+    qps_used = models.BigIntegerField()
+    daily_period = models.BigIntegerField()
+    daily_used = models.BigIntegerField()
+    monthly_period = models.BigIntegerField()
+    monthly_used = models.BigIntegerField()
+
+
+class AlarmLimit(models.Model):
+    """How often the gate has lately raised one of its events for an app. Times are Unix times."""
+
+    app = models.ForeignKey(App, models.CASCADE, related_name="+", db_index=False)
+    name = models.CharField(max_length=40)
+    # For each time that it was raised, when that stops counting.
+    expiries = models.JSONField(default=list)
+    silent_until = models.FloatField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["app", "name"], name="alarm_limit_once")]
+
+
 class EventType(models.Model):
     code = models.CharField(max_length=128, unique=True)
     label = models.CharField(max_length=200)
@@ -163,10 +188,33 @@ class Notice(models.Model):
     delivery_id = models.BigIntegerField()
     detail = models.TextField()
     auto_disabled = models.BooleanField(default=False)
+    # The event's, so that the notice is hidden from an app that has lost the site.
+    audience = models.CharField(max_length=32, db_default="")
     created_at = models.DateTimeField(default=timezone.now)
 
+    # Unix time from which a worker may send the signal; null once it is sent.
+    signal_due_at = models.FloatField(null=True)
+    mail_pending = models.BooleanField(db_default=False)
+    # Set as a mail is written, to tell its notices from those that come while it is being sent.
+    in_digest = models.BooleanField(db_default=False)
+
     class Meta:
-        indexes = [models.Index(fields=["app", "id"], name="notice_app")]
+        indexes = [
+            models.Index(fields=["app", "id"], name="notice_app"),
+            models.Index(fields=["id"], condition=Q(signal_due_at__isnull=False), name="notice_unsignalled"),
+            models.Index(fields=["app"], condition=Q(mail_pending=True), name="notice_unmailed"),
+        ]
 
     def __str__(self) -> str:
         return f"Notice {self.pk}"
+
+
+class Mailbox(models.Model):
+    """When an app's owner may next be mailed. Times are Unix times."""
+
+    app = models.OneToOneField(App, models.CASCADE, primary_key=True, related_name="mailbox")
+    # A worker is sending, or waits to try again.
+    held_until = models.FloatField(default=0)
+    # Until then, only an auto-disable is mailed.
+    quiet_until = models.FloatField(default=0)
+    failures = models.IntegerField(default=0)
