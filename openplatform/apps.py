@@ -6,6 +6,8 @@ from django.apps import AppConfig
 REGISTERING_MODULES = (
     "openplatform.accounts",
     "openplatform.catalogue",
+    "openplatform.mail",
+    "openplatform.notices",
     "openplatform.profile",
     "openplatform.replays",
 )

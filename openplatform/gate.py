@@ -1,19 +1,37 @@
-"""The gate that every API call passes."""
+"""The gate that every API call passes: its key, its scope and its app's quota."""
 
+import json
+import math
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from django.db.models import Q
 from django.utils import timezone
 from rest_framework.request import Request
 
-from openplatform import keys
-from openplatform.models import ApiKey, App
+from openplatform import alarms, keys, quotas
+from openplatform.models import App
+from openplatform.quotas import Quota
 from webhooks.api.access import Caller
-from webhooks.errors import Forbidden, Unauthorized
+from webhooks.db import Statement
+from webhooks.errors import Forbidden, RateLimited, Unauthorized
 
 # A platform key is checked against the database this often, which bounds how long a revoked one works.
 PLATFORM_KEY_SECONDS = 0.5
+
+_FIND_KEY = Statement("""
+    SELECT CAST(scopes AS text), app.id, client_id, quota_qps, quota_daily, quota_monthly
+    FROM openplatform_apikey LEFT JOIN openplatform_app AS app ON app.id = app_id
+    WHERE digest = :digest AND revoked_at IS NULL AND deleted_at IS NULL
+      AND (expires_at IS NULL OR expires_at > :now)
+""")
+
+
+@dataclass(frozen=True)
+class AppCaller(Caller):
+    tenant_id: int
+    client_id: str
+    quota: Quota
 
 
 class AppGate:
@@ -28,25 +46,49 @@ class AppGate:
         known = self._platform_keys.get(digest)
         if known and now < known[0]:
             return known[1]
-        valid = ApiKey.objects.filter(Q(expires_at=None) | Q(expires_at__gt=timezone.now()), revoked_at=None)
-        row = (
-            valid.filter(digest=digest, app__deleted_at=None)
-            .values_list("app", "app__client_id", "scopes")
-            .first()
-        )
-        if row is None:
+        found = _FIND_KEY(digest=digest, now=timezone.now())
+        if not found:
             raise Unauthorized("Authorization: the API key is unknown, expired or revoked")
-        caller = Caller(row[0], row[1], frozenset(row[2]))
-        if caller.tenant_id is None:
-            self._platform_keys[digest] = (now + PLATFORM_KEY_SECONDS, caller)
+        listed, app_id, client_id, *caps = found[0]
+        scopes = frozenset(json.loads(listed))
+        if app_id is not None:
+            return AppCaller(app_id, client_id, scopes, Quota(*caps))
+        caller = Caller(None, None, scopes)
+        self._platform_keys[digest] = (now + PLATFORM_KEY_SECONDS, caller)
         return caller
 
     def admit(self, request: Request, caller: Caller, *, scopes: Sequence[str], essential: bool) -> None:
         if scopes and caller.scopes.isdisjoint([*scopes, keys.EVERY_SCOPE]):
+            if isinstance(caller, AppCaller):
+                now = time.time()
+                _sound(caller, [alarms.scope_denied(request, scopes[0], now)], now)
             raise Forbidden(f"The API key lacks the scope {scopes[0]}")
+        if isinstance(caller, AppCaller) and any(caller.quota):
+            _use_quota(caller, essential=essential)
 
     def finish(self, request: Request, caller: Caller, status: int) -> None:
-        pass
+        if status >= 400 and status not in (403, 429) and isinstance(caller, AppCaller):
+            now = time.time()
+            _sound(caller, [alarms.call_failed(request, status, now)], now)
 
     def tenant_of(self, client_id: str) -> int | None:
         return App.objects.filter(client_id=client_id).values_list("pk", flat=True).first()
+
+
+def _use_quota(caller: AppCaller, *, essential: bool) -> None:
+    now = time.time()
+    uses = quotas.count_call(caller.tenant_id, caller.quota, now)
+    passed = [use for use in uses if use.is_over and not essential]
+    warnings = [alarm for use in uses for alarm in alarms.quota_warnings(use)]
+    _sound(caller, warnings + [alarms.quota_exceeded(use, now) for use in passed], now)
+    if passed:
+        last = max(passed, key=lambda use: use.ends_at)
+        wait = math.ceil(last.ends_at - now)
+        raise RateLimited(
+            f"quota.{last.dimension}: the cap of {last.cap:,} is spent; try again in {wait:,} s",
+            retry_after=wait,
+        )
+
+
+def _sound(caller: AppCaller, raised: Sequence[alarms.Alarm], now: float) -> None:
+    alarms.sound(caller.tenant_id, caller.client_id, raised, now)
