@@ -20,6 +20,14 @@ class Heartbeat(models.Model):
     seen_at = models.DateTimeField()
 
 
+class Bookmark(models.Model):
+    """How far a walk of `engine.walking` has come."""
+
+    name = models.CharField(primary_key=True, max_length=100)
+    position = models.BigIntegerField(default=0)
+    lap_began_at = models.DateTimeField(default=timezone.now)
+
+
 class Tally(models.Model):
     """A counter, written in the transaction that records what it counts. `engine.tallies` has the names."""
 
@@ -31,3 +39,15 @@ class Tally(models.Model):
     profile = models.CharField(max_length=16)
     name = models.CharField(max_length=32)
     value = models.BigIntegerField()
+
+
+class Dashboard(Pause):
+    """Gives the admin's dashboard its page, its history and its permissions: changing it pauses delivery."""
+
+    class Meta:
+        proxy = True
+        default_permissions = ("view", "change")
+        verbose_name_plural = "dashboard"
+
+    def __str__(self) -> str:
+        return "All delivery"
