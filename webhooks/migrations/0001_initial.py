@@ -210,6 +210,18 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Dashboard",
+            fields=[],
+            options={
+                "verbose_name_plural": "dashboard",
+                "proxy": True,
+                "default_permissions": ("view", "change"),
+                "indexes": [],
+                "constraints": [],
+            },
+            bases=("webhooks.pause",),
+        ),
+        migrations.CreateModel(
             name="Queue",
             fields=[
                 (
