@@ -10,6 +10,7 @@ REGISTERING_MODULES = (
     "openplatform.notices",
     "openplatform.profile",
     "openplatform.replays",
+    "openplatform.retention",
 )
 
 

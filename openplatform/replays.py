@@ -13,6 +13,7 @@ from webhooks.conf import conf
 from webhooks.db import engine_transaction
 from webhooks.engine import transitions
 from webhooks.engine.chores import chore
+from webhooks.engine.removal import hold_events
 from webhooks.engine.sql import NewDelivery
 from webhooks.engine.transitions import Priority
 from webhooks.engine.waking import wake_on_commit
@@ -105,6 +106,7 @@ def _replay_missed(job: ReplayJob) -> bool:
     deliveries = Delivery.objects.filter(event_id__in=[pk for pk, *_ in batch]).alias(to=F("endpoint_id") + 0)
     had_one = set(deliveries.filter(to=subscription.pk).values_list("event_id", flat=True))
     wanted = _matching(subscription, {pk: code for pk, code, *_ in batch if pk not in had_one})
+    wanted = hold_events(wanted)
     route = routing.rule_of(subscription).route
     missed = [NewDelivery(pk, code, size, *route) for pk, code, size, _ in batch if pk in wanted]
     job.scheduled += len(transitions.enqueue(missed, priority=Priority.REPLAY))

@@ -7,7 +7,10 @@ from django.db.models.signals import post_migrate
 from webhooks.transport.guard import exemptions
 
 # Importing these registers their tasks, chores and profiles.
-REGISTERING_MODULES = ("webhooks.tasks",)
+REGISTERING_MODULES = (
+    "webhooks.engine.retention",
+    "webhooks.tasks",
+)
 
 
 class WebhooksConfig(AppConfig):

@@ -1,21 +1,34 @@
 """Deletes rows of the log, children first."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from django.db import transaction
+from webhooks.db import Statement, engine_transaction
+from webhooks.models import Event
 
-from webhooks.models import Attempt, Delivery, Event, QueueEntry
+_DELIVERIES_OF = Statement("SELECT id FROM webhooks_delivery WHERE event_id = ANY(:ids)")
+_DELETE_ENTRIES = Statement("DELETE FROM webhooks_queueentry WHERE delivery_id = ANY(:ids)")
+_DELETE_ATTEMPTS = Statement("DELETE FROM webhooks_attempt WHERE delivery_id = ANY(:ids)")
+_DELETE_DELIVERIES = Statement("DELETE FROM webhooks_delivery WHERE id = ANY(:ids)")
+_DELETE_EVENTS = Statement("DELETE FROM webhooks_event WHERE id = ANY(:ids)")
+
+
+def hold_events(ids: Iterable[int]) -> set[int]:
+    """Keeps retention off these events until the transaction ends, and returns those that still exist.
+
+    Call it before queueing a delivery of an event that was stored earlier.
+    """
+    events = Event.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk")
+    return set(events.values_list("pk", flat=True))
 
 
 def remove_deliveries(ids: Sequence[int]) -> None:
-    with transaction.atomic():
+    with engine_transaction():
         # The entries go first: without them the fence lets no further attempt be written.
-        QueueEntry.objects.filter(pk__in=ids).delete()
-        Attempt.objects.filter(delivery_id__in=ids).delete()
-        Delivery.objects.filter(pk__in=ids).only("pk").delete()
+        for delete in (_DELETE_ENTRIES, _DELETE_ATTEMPTS, _DELETE_DELIVERIES):
+            delete(ids=list(ids))
 
 
 def remove_events(ids: Sequence[int]) -> None:
-    with transaction.atomic():
-        remove_deliveries(list(Delivery.objects.filter(event_id__in=ids).values_list("pk", flat=True)))
-        Event.objects.filter(pk__in=ids).only("pk").delete()
+    with engine_transaction():
+        remove_deliveries([pk for (pk,) in _DELIVERIES_OF(ids=list(ids))])
+        _DELETE_EVENTS(ids=list(ids))

@@ -1,0 +1,14 @@
+from importlib import import_module
+
+from django.apps import AppConfig
+
+# Importing these registers their chores.
+REGISTERING_MODULES = ("config.sessions",)
+
+
+class ServiceConfig(AppConfig):
+    name = "config"
+
+    def ready(self) -> None:
+        for module in REGISTERING_MODULES:
+            import_module(module)

@@ -1,0 +1,20 @@
+"""Prunes old notices, and the replay jobs that ended long ago."""
+
+from datetime import datetime
+
+from openplatform.models import Notice, ReplayJob
+from webhooks.engine.walking import Walk
+
+
+def prune_notices(ids: list[int], before: datetime) -> None:
+    Notice.objects.filter(pk__in=ids, created_at__lt=before).delete()
+
+
+def prune_jobs(ids: list[int], before: datetime) -> None:
+    ReplayJob.objects.filter(pk__in=ids, updated_at__lt=before).exclude(
+        status=ReplayJob.Status.RUNNING
+    ).delete()
+
+
+NOTICES = Walk(Notice, prune_notices)
+JOBS = Walk(ReplayJob, prune_jobs)
