@@ -6,18 +6,35 @@ from contextlib import nullcontext
 from typing import Any
 
 from celery.beat import Service
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
 from django.core.management import call_command
 from django.db import connection
+from kombu import Connection
 
 from config import environment
 from webhooks.celery import QUEUE, app
 from webhooks.db import UNAVAILABLE, borrowed_connection, on_postgresql
 from webhooks.engine.sweeping import schedule_sweep
 
-logger = logging.getLogger("hooklane.beat")
+logger = logging.getLogger("hooklane.processes")
+
+
+class PromptConsumer(Consumer):
+    """Tries a lost broker every second. Celery's own back-off grows to half a minute."""
+
+    def ensure_connected(self, conn: Connection) -> Connection:
+        return conn.ensure_connection(
+            lambda error, _: logger.warning("the worker waits for the broker: %s", error),
+            interval_start=1,
+            interval_max=1,
+            callback=maybe_shutdown,
+        )
+
 
 WORKER_OPTIONS: dict[str, Any] = {
     "pool_cls": "gevent",
+    "consumer_cls": PromptConsumer,
     "queues": [QUEUE],
     # With these on, a worker may stop consuming after Redis restarts.
     "without_gossip": True,

@@ -5,6 +5,8 @@ worker of either app can run them.
 """
 
 import time
+from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from celery import Celery
@@ -39,19 +41,22 @@ class LaneCounter(BaseBackend):
 
     def apply_chord(self, header_result_args: tuple[str, list[Any]], body: Any, **_: Any) -> None:
         now = time.monotonic()
-        for lost in [key for key, chord in self.chords.items() if now - chord[0] > 3 * conf().lease]:
+        for lost in list(takewhile(lambda key: now - self.chords[key][0] > 3 * conf().lease, self.chords)):
             del self.chords[lost]
         group_id, lanes = header_result_args
         self.chords[group_id] = (now, body, len(lanes), [])
 
     def on_chord_part_return(self, request: Any, state: str, result: Any, **_: Any) -> None:
-        if request.group not in self.chords:
+        # A lane's message that came twice has no report, and must not end the round early.
+        if request.group not in self.chords or state != "SUCCESS" or result is None:
             return
         _, callback, size, results = self.chords[request.group]
-        results.append(result if state == "SUCCESS" else None)
+        results.append(result)
         if len(results) == size:
             del self.chords[request.group]
-            callback.delay(results)
+            # The sweep does what the callback would have done.
+            with suppress(*BROKER_ERRORS):
+                callback.delay(results)
 
     def store_result(self, *_: Any, **__: Any) -> None:
         pass

@@ -12,7 +12,14 @@ from uuid import UUID
 
 import msgspec
 import psycopg
-from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, transaction
+from django.db import (
+    DEFAULT_DB_ALIAS,
+    InterfaceError,
+    InternalError,
+    OperationalError,
+    connections,
+    transaction,
+)
 
 from webhooks.conf import conf
 
@@ -98,7 +105,9 @@ class Statement:
 
     @cached_property
     def _sqlite(self) -> str:
-        text = re.sub(r"\br\.(\w+)", r":\1", self.text.replace("FROM rows", ""))
+        text = re.sub(
+            r"\br\.(\w+)", r":\1", self.text.replace("FROM rows", "").replace("FOR NO KEY UPDATE", "")
+        )
         text = re.sub(r"= ANY\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))", text)
         return text.replace("greatest(", "max(").replace("least(", "min(")
 
@@ -150,11 +159,17 @@ def on_postgresql() -> bool:
 @contextmanager
 def engine_transaction(*, lock: Lock | None = None, durable: bool = True) -> Iterator[None]:
     """A short transaction that a frozen process cannot hold open. On SQLite, writers already take turns."""
-    with transaction.atomic():
-        if on_postgresql():
-            patience_ms = int(min(max(conf().lease / 4, 1), 10) * 1000)
-            _LIMIT_TRANSACTION(patience=str(patience_ms), durable=durable, lock=lock and lock.value)
-        yield
+    try:
+        with transaction.atomic():
+            if on_postgresql():
+                patience_ms = int(min(max(conf().lease / 4, 1), 10) * 1000)
+                _LIMIT_TRANSACTION(patience=str(patience_ms), durable=durable, lock=lock and lock.value)
+            yield
+    except InternalError as error:
+        # A process that was frozen may simply try again.
+        if isinstance(error.__cause__, psycopg.errors.IdleInTransactionSessionTimeout):
+            raise OperationalError(*error.args) from error
+        raise
 
 
 def take_lock(lock: Lock) -> None:

@@ -8,7 +8,7 @@ from celery import Task, signals
 
 from webhooks.celery import BROKER_ERRORS, QUEUE, app
 from webhooks.db import UNAVAILABLE, borrowed_connection
-from webhooks.engine import heartbeats
+from webhooks.engine import countdowns, heartbeats
 from webhooks.engine.lanes import LaneReport
 from webhooks.engine.sweeping import SWEEP
 from webhooks.engine.waking import acknowledge
@@ -52,12 +52,13 @@ def lane(lease: int, number: int) -> LaneReport | None:
 
 
 @app.task(base=EngineTask, name="hooklane.settle")
-def settle(reports: list[LaneReport | None], lease: int) -> None:
-    worker.rounds.settle(lease, [report for report in reports if report])
+def settle(reports: list[LaneReport], lease: int) -> None:
+    worker.rounds.settle(lease, reports)
 
 
 @app.task(base=EngineTask, name="hooklane.due")
-def due() -> None:
+def due(tick: int) -> None:
+    countdowns.wait_for(tick)
     worker.release_due()
 
 

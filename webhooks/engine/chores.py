@@ -7,11 +7,15 @@ import logging
 import time
 from collections.abc import Callable
 
+from gevent.lock import Semaphore
 from gevent.pool import Group
 
 from webhooks.db import UNAVAILABLE, borrowed_connection
 
 logger = logging.getLogger("hooklane.chores")
+
+# Each holds a database connection, and the claim and the recorder must always find one.
+AT_ONCE = 3
 
 Chore = Callable[[], bool]
 
@@ -29,6 +33,7 @@ def chore(name: str) -> Callable[[Chore], Chore]:
 class ChoreRunner:
     def __init__(self) -> None:
         self._greenlets = Group()
+        self._places = Semaphore(AT_ONCE)
         self._running: set[str] = set()
         self._wanted: set[str] = set()
         self._stopping = False
@@ -46,9 +51,9 @@ class ChoreRunner:
     def _run(self, name: str) -> None:
         try:
             while name in self._wanted and not self._stopping:
-                self._wanted.remove(name)
-                began = time.monotonic()
-                with borrowed_connection():
+                with self._places, borrowed_connection():
+                    self._wanted.remove(name)
+                    began = time.monotonic()
                     has_more = CHORES[name]()
                 if has_more:
                     self._wanted.add(name)

@@ -30,10 +30,12 @@ def claim(room: Room) -> Claim:
     with engine_transaction(lock=Lock.CLAIM, durable=False):
         now = time.time()
         lease, until = secrets.randbits(52), now + conf().lease
+        # Read first: a retry that is recorded between the two reads must hold back its ordered queue in one.
+        in_flight = [Leased(*row) for row in sql.LEASED_ENTRIES()]
         lines = [Line(*row) for row in sql.QUEUES_WITH_READY_ENTRIES(out_of_order=QueueEntry.OUT_OF_ORDER)]
         if not lines:
             return Claim(lease, until, [])
-        plan = Plan(lines, [Leased(*row) for row in sql.LEASED_ENTRIES()], room, now, conf().lease)
+        plan = Plan(lines, in_flight, room, now, conf().lease)
         _fill(plan)
         seats = [sql.Seat(pick.entry.delivery_id, lane) for lane, pick in plan.picks()]
         leased = transitions.lease(seats, lease=lease, until=until)

@@ -2,10 +2,10 @@
 
 from datetime import timedelta
 
-from django.db import connection, transaction
+from django.db import connection
 from django.utils import timezone
 
-from webhooks.db import on_postgresql
+from webhooks.db import Lock, engine_transaction, on_postgresql
 from webhooks.engine import endpoints, transitions
 from webhooks.engine.chores import chore
 from webhooks.engine.removal import remove_deliveries
@@ -40,11 +40,14 @@ def vacuum_queue() -> bool:
 def _empty_closed_queues() -> bool:
     alive = Endpoint.objects.filter(queue__closed_at__isnull=False).exclude(status=Endpoint.Status.DELETED)
     ids = list(alive.values_list("pk", flat=True)[:BATCH])
-    return bool(ids and endpoints.delete(Endpoint.objects.filter(pk__in=ids)))
+    if ids:
+        with engine_transaction(lock=Lock.HEALTH):
+            endpoints.delete(Endpoint.objects.filter(pk__in=ids))
+    return bool(ids)
 
 
 def _clean_endpoints() -> bool:
-    with transaction.atomic():
+    with engine_transaction():
         flagged = Endpoint.objects.filter(needs_cleanup=True).select_for_update(skip_locked=True, no_key=True)
         endpoint = flagged.order_by("pk").first()
         if endpoint is None:
@@ -60,7 +63,8 @@ def _clean_endpoints() -> bool:
         )[:100]
     )
     if not _remove_some_deliveries(deleted):
-        Endpoint.objects.filter(pk__in=deleted).update(needs_cleanup=False)
+        with engine_transaction(lock=Lock.HEALTH):
+            Endpoint.objects.filter(pk__in=deleted).update(needs_cleanup=False)
     return bool(deleted)
 
 

@@ -15,13 +15,17 @@ logger = logging.getLogger("hooklane.countdowns")
 
 HORIZON_SECONDS = 120
 TICKS_A_SECOND = 20
-# A timer may fire a moment early, and would then find nothing due.
-TIMER_SLACK = 0.005
 
 
 def tick_of(moment: float) -> int:
     """Everything that is due in the same tick shares a countdown."""
     return math.ceil(moment * TICKS_A_SECOND)
+
+
+def wait_for(tick: int) -> None:
+    """A busy event loop fires timers early, and a countdown would then find nothing due."""
+    while (early := tick / TICKS_A_SECOND - time.time()) > 0:
+        time.sleep(early)
 
 
 class Countdowns:
@@ -31,13 +35,17 @@ class Countdowns:
 
     def arm(self, ticks: Iterable[int]) -> None:
         now = time.time()
-        new = {tick for tick in ticks if tick <= tick_of(now + HORIZON_SECONDS)} - self._armed
+        soonest, latest = tick_of(now), tick_of(now + HORIZON_SECONDS)
+        # A tick that has passed is owed a countdown too: its own may have fired before the retry was stored.
+        new = {max(tick, soonest) for tick in ticks if tick <= latest} - self._armed
         if new:
-            self._armed = {tick for tick in self._armed if tick > tick_of(now)} | new
+            self._armed = {tick for tick in self._armed if tick >= soonest} | new
         try:
             for tick in sorted(new):
-                countdown = max(tick / TICKS_A_SECOND - time.time(), 0) + TIMER_SLACK
-                app.send_task("hooklane.due", countdown=countdown, queue=self._queue, ignore_result=True)
+                countdown = max(tick / TICKS_A_SECOND - time.time(), 0)
+                app.send_task(
+                    "hooklane.due", [tick], countdown=countdown, queue=self._queue, ignore_result=True
+                )
         except BROKER_ERRORS as error:
             self._armed -= new
             logger.warning("retries are left to the sweep: %s", error)

@@ -57,17 +57,8 @@ def _write(results: list[Result]) -> list[Result]:
     while time.monotonic() < give_up_at:
         try:
             with borrowed_connection():
-                return transitions.record(results)
+                return transitions.record_what_can_be(results)
         except UNAVAILABLE as error:
             logger.warning("cannot record results yet: %s", error)
             gevent.sleep(RETRY_SECONDS)
-        except Exception:
-            if len(results) == 1:
-                logger.exception(
-                    "cannot record", extra={"delivery_id": results[0].shipment.entry.delivery_id}
-                )
-                break
-            # One bad result must not take the others with it.
-            middle = len(results) // 2
-            return _write(results[:middle]) + _write(results[middle:])
     return []

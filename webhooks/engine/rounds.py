@@ -18,7 +18,7 @@ from webhooks.engine import cleanup, shipments
 from webhooks.engine.claiming import Claim, claim
 from webhooks.engine.countdowns import Countdowns, tick_of
 from webhooks.engine.lanes import Finished, Lane, LaneReport, Step
-from webhooks.engine.planning import STALL, Room
+from webhooks.engine.planning import CHAIN_SECONDS, STALL, Room
 from webhooks.engine.profiles import PROFILES
 from webhooks.engine.recorder import Recorder
 from webhooks.engine.shipments import Shipment
@@ -54,6 +54,7 @@ class Rounds:
         self._lanes: dict[tuple[int, int], Lane] = {}
         self._recorder = Recorder(self._after_recording)
         self._claiming = Semaphore()
+        self._pending_wakes: set[float] = set()
         self._linger = 0.0
 
     def dispatch(self) -> None:
@@ -61,7 +62,7 @@ class Rounds:
             take_turn(then_pause=self._linger)
             room = self._room()
             if self.stopping or room.requests <= 0:
-                gevent.spawn_later(PASS_ON_SECONDS, wake)
+                self._wake_after(PASS_ON_SECONDS)
                 return
             with borrowed_connection():
                 claimed = claim(room)
@@ -71,7 +72,7 @@ class Rounds:
         if lanes:
             self._start(claimed.lease, lanes)
         if claimed.left_work:
-            gevent.spawn_later(0 if lanes else 5 * PASS_ON_SECONDS, wake)
+            self._wake_after(0 if lanes else 5 * PASS_ON_SECONDS)
         if claimed.next_paced_start:
             self.countdowns.arm([tick_of(claimed.next_paced_start)])
 
@@ -92,6 +93,17 @@ class Rounds:
             _give_back(list(self._lanes.values()))
             while self._lanes:
                 gevent.sleep(0.02)
+
+    def _wake_after(self, seconds: float) -> None:
+        """One timer for each delay, or every wake-up that a full worker gets would circle for ever."""
+
+        def fire() -> None:
+            self._pending_wakes.remove(seconds)
+            wake()
+
+        if seconds not in self._pending_wakes:
+            self._pending_wakes.add(seconds)
+            gevent.spawn_later(seconds, fire)
 
     def _room(self) -> Room:
         """Requests beyond a queue's base window get half of the worker, so those that hang leave the rest
@@ -135,6 +147,9 @@ class Rounds:
         self._lanes = {key: lane for key, lane in self._lanes.items() if lane.requests}
         if any(finished.frees_slot for finished in batch):
             wake()
+        else:
+            # Their queues have room again, and the rest of their chains may hang.
+            self._wake_after(CHAIN_SECONDS)
         # These may be due before their round's slowest request lets it settle.
         results = (finished.result for finished in batch)
         soon = [

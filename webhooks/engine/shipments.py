@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from webhooks.credentials import Credentials, Undecryptable, unseal
 from webhooks.engine import sql
+from webhooks.engine.removal import remove_deliveries
 from webhooks.transport.urls import mask_url
 
 
@@ -38,7 +39,7 @@ class Shipment(Struct):
 
 
 def load(entries: Sequence[sql.Entry], lease: int) -> dict[int, Shipment]:
-    """By delivery id. Each body is read once, and a delivery that was deleted meanwhile is left out."""
+    """By delivery id. Each body is read once. A delivery whose event or endpoint has gone is removed."""
     messages = {
         pk: Message(f"{uuid[:8]}-{uuid[8:12]}-{uuid[12:16]}-{uuid[16:20]}-{uuid[20:]}", kind, audience, body)
         for pk, uuid, kind, audience, body in sql.LOAD_EVENTS(ids=list({e.event_id for e in entries}))
@@ -46,11 +47,14 @@ def load(entries: Sequence[sql.Entry], lease: int) -> dict[int, Shipment]:
     targets = {
         row[0]: _target(*row) for row in sql.LOAD_ENDPOINTS(ids=list({e.endpoint_id for e in entries}))
     }
-    return {
+    loaded = {
         entry.delivery_id: Shipment(entry, lease, targets[entry.endpoint_id], messages[entry.event_id])
         for entry in entries
         if entry.endpoint_id in targets and entry.event_id in messages
     }
+    if len(loaded) < len(entries):
+        remove_deliveries([entry.delivery_id for entry in entries if entry.delivery_id not in loaded])
+    return loaded
 
 
 @lru_cache(maxsize=4096)

@@ -17,17 +17,19 @@ SWEEP = "hooklane.sweep"
 
 
 def expire_leases() -> int:
-    """Logs a batch of expired leases as interrupted, and returns how many it found."""
+    """Logs a batch of expired leases as interrupted, and returns how many it logged."""
     now = time.time()
     expired = QueueEntry.objects.filter(state=QueueEntry.State.LEASED, due_at__lt=now).order_by("due_at")
     by_lease = defaultdict(list)
     for lease, *columns in expired.values_list("lease", *sql.Entry.__struct_fields__)[: transitions.BATCH]:
         by_lease[lease].append(sql.Entry(*columns))
+    logged = 0
     # A round at a time, because a round's bodies fit in memory.
     for lease, entries in by_lease.items():
         lost = shipments.load(entries, lease).values()
-        transitions.record([Result(one, EXPIRED_LEASE, judge(one, EXPIRED_LEASE), now) for one in lost])
-    return sum(map(len, by_lease.values()))
+        results = [Result(one, EXPIRED_LEASE, judge(one, EXPIRED_LEASE), now) for one in lost]
+        logged += len(transitions.record_what_can_be(results))
+    return logged
 
 
 def ticks_due_soon() -> set[int]:

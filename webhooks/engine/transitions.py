@@ -4,6 +4,7 @@ enqueue ─▶ ready ─lease─▶ leased ─record─▶ succeeded, failed, wa
 waiting ─release_due─▶ ready        ready or waiting ─fail_unsent─▶ failed        failed ─retry─▶ ready
 """
 
+import logging
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -14,11 +15,14 @@ from django.db.models import QuerySet
 from django.db.models.functions import Length
 from django.utils import timezone
 
-from webhooks.db import engine_transaction
+from webhooks.db import UNAVAILABLE, engine_transaction
 from webhooks.engine import aftermath, sql
+from webhooks.engine.removal import hold_events
 from webhooks.engine.verdicts import Outcome, Result
 from webhooks.engine.waking import wake_on_commit
 from webhooks.models import Delivery, QueueEntry
+
+logger = logging.getLogger("hooklane.transitions")
 
 BATCH = 1000
 
@@ -75,9 +79,23 @@ def record(results: Sequence[Result]) -> list[Result]:
     return recorded
 
 
+def record_what_can_be(results: Sequence[Result]) -> list[Result]:
+    """Like `record`, but a result that the database refuses doesn't take the others with it."""
+    try:
+        return record(results)
+    except UNAVAILABLE:
+        raise
+    except Exception:
+        if len(results) > 1:
+            middle = len(results) // 2
+            return record_what_can_be(results[:middle]) + record_what_can_be(results[middle:])
+        logger.exception("cannot record", extra={"delivery_id": results[0].shipment.entry.delivery_id})
+        return []
+
+
 def release_due() -> int:
     """Makes a batch of due retries ready, and returns how many."""
-    with transaction.atomic():
+    with engine_transaction():
         due = QueueEntry.objects.filter(state=QueueEntry.State.WAITING, due_at__lte=time.time())
         ids = list(
             due.select_for_update(skip_locked=True).order_by("due_at").values_list("pk", flat=True)[:BATCH]
@@ -88,6 +106,7 @@ def release_due() -> int:
 def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUAL) -> list[int]:
     """Queues those that have finally failed again, on the same rows, and returns their ids."""
     with transaction.atomic():
+        hold_events(list(deliveries.values_list("event_id", flat=True)))
         failed = deliveries.filter(state=_FAILED).select_for_update(of=["self"]).order_by("pk")
         entries = [
             sql.Entry(pk, queue_id, endpoint_id, event_id, pk + priority, *rest)

@@ -105,7 +105,8 @@ class _Sender:
             while self._wanted:
                 work = self._wanted.pop()
                 try:
-                    if not _raise_flag(work):
+                    # After a failure, the flag may be one that was raised for a message which never left.
+                    if not _raise_flag(work) and not self._broker_is_down:
                         pause = PAUSE_WHILE_WAITING
                     elif work == DISPATCH:
                         app.send_task("hooklane.dispatch", ignore_result=True)
@@ -115,6 +116,7 @@ class _Sender:
                     if not self._broker_is_down:
                         logger.warning("cannot reach the broker; deliveries wait in the database: %s", error)
                     self._broker_is_down = True
+                    self.request(work)
                     return PAUSE_AFTER_FAILURE
                 self._broker_is_down = False
         return pause

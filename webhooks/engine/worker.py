@@ -5,11 +5,13 @@ import os
 import resource
 import secrets
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import gevent
 from celery import concurrency
+from django.db import Error as DatabaseError
 from gevent import monkey
 
 from webhooks.celery import BROKER_ERRORS, QUEUE, queue_named
@@ -46,17 +48,16 @@ class Worker:
         self._pulse = gevent.spawn(self._keep_pulse)
 
     def release_due(self) -> None:
-        while transitions.release_due() == transitions.BATCH:
-            wake()
-        wake()
+        _in_batches(transitions.release_due)
 
     def sweep(self) -> None:
-        while sweeping.expire_leases() == transitions.BATCH:
-            wake()
-        self.release_due()
-        self.rounds.countdowns.arm(sweeping.ticks_due_soon())
-        for name in CHORES:
-            self.chores.start(name)
+        try:
+            _in_batches(sweeping.expire_leases)
+        finally:
+            self.release_due()
+            self.rounds.countdowns.arm(sweeping.ticks_due_soon())
+            for name in CHORES:
+                self.chores.start(name)
 
     def stop(self) -> None:
         self.rounds.finish(timeout=conf().lease)
@@ -70,10 +71,19 @@ class Worker:
         logger.info("worker ready", extra={"worker": self.name})
         wake()
         while True:
-            with suppress(*UNAVAILABLE), borrowed_connection():
+            # Any error, since a worker may start before the tables exist.
+            with suppress(DatabaseError), borrowed_connection():
                 heartbeats.beat(self.name, Heartbeat.Role.WORKER)
             client.close_idle()
             gevent.sleep(heartbeats.WORKER_INTERVAL.total_seconds())
+
+
+def _in_batches(make_ready: Callable[[], int]) -> None:
+    while make_ready() == transitions.BATCH:
+        wake()
+        # SQLite's calls never yield to other greenlets.
+        gevent.sleep(0.001)
+    wake()
 
 
 def _allow_open_files(wanted: int) -> None:

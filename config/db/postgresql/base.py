@@ -1,10 +1,13 @@
 """Django's PostgreSQL backend, with a health check that costs no round trip."""
 
-import fcntl
-import termios
+import select
 from typing import Any
 
 from django.db.backends.postgresql import base
+from gevent.monkey import get_original
+
+# gevent's own would run the event loop.
+_poll = get_original("select", "poll")
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -18,5 +21,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
 
 def _was_told_goodbye(connection: Any) -> bool:
-    """A server that shuts down says so, and otherwise sends an idle connection nothing."""
-    return any(fcntl.ioctl(connection.fileno(), termios.FIONREAD, bytes(4)))
+    """A server that shuts down says so or hangs up, and otherwise sends an idle connection nothing."""
+    poller = _poll()
+    poller.register(connection.fileno(), select.POLLIN)
+    return bool(poller.poll(0))
