@@ -4,7 +4,8 @@ from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views import defaults
 
-from openplatform.api.base import error_envelope
+from openplatform.api import base as app_api
+from webhooks.taskhooks.api import base as task_api
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -27,4 +28,5 @@ def server_error(request: HttpRequest) -> HttpResponse:
 
 
 def _error(request: HttpRequest, status: int, message: str) -> HttpResponse:
-    return JsonResponse(error_envelope(status, message), status=status)
+    api = task_api if request.path.startswith("/api/v1/") else app_api
+    return JsonResponse(api.error_envelope(status, message), status=status)

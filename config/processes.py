@@ -63,6 +63,7 @@ def run_beat() -> None:
         try:
             with borrowed_connection():
                 schedule_sweep()
+                logger.info("beat ready")
                 Service(app, scheduler_cls=app.conf.beat_scheduler).start()
             return
         except UNAVAILABLE as error:

@@ -7,6 +7,7 @@ from config.metrics import MetricsViewSet
 
 urlpatterns = [
     path("", include("openplatform.urls")),
+    path("", include("webhooks.urls")),
     path("healthz", probes.healthz),
     path("readyz", probes.readyz),
     path("metrics", MetricsViewSet.as_view({"get": "list"})),

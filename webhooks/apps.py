@@ -8,7 +8,9 @@ from webhooks.transport.guard import exemptions
 
 # Importing these registers their tasks, chores and profiles.
 REGISTERING_MODULES = (
+    "webhooks.taskhooks.profile",
     "webhooks.engine.retention",
+    "webhooks.taskhooks.retention",
     "webhooks.tasks",
 )
 

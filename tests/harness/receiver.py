@@ -62,6 +62,7 @@ class Request:
     headers: CaseInsensitiveDict[str]
     body: bytes
     connection: int
+    sender_port: int = 0
     arrived: float = field(default_factory=time.monotonic)
     ended: float = math.inf
     """When it was answered, or its sender hung up."""
@@ -241,6 +242,7 @@ class _Connection(asyncio.Protocol):
         self.request = Request(
             method, self.target.decode("latin-1"), self.headers, bytes(self.body), self.number
         )
+        self.request.sender_port = self.transport.get_extra_info("peername")[1]
         self.reply = self.receiver._reply_to(self.request)
         self.timer = asyncio.get_running_loop().call_later(self.reply.delay, self._delay_over)
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from django.db.models import Model
+from django.db.models import DateTimeField, Model, Value
 from django.utils import timezone
 
 from webhooks.conf import conf
@@ -50,11 +50,14 @@ def resting(batch: Callable[[], bool]) -> Chore:
 
 
 class Walk:
-    """Making one registers its chore. `born` is the model's field that rises with its id."""
+    """Making one registers its chore. `born` is the model's field that rises with its id; without one,
+    `prune` is shown every row."""
 
-    def __init__(self, model: type[Model], prune: Pruner, *, born: str = "created_at") -> None:
+    def __init__(self, model: type[Model], prune: Pruner, *, born: str | None = "created_at") -> None:
         self.name = f"prune {model._meta.label_lower}"
-        self._rows = model._base_manager.order_by("pk").values_list("pk", born)
+        self._rows = model._base_manager.order_by("pk").values_list(
+            "pk", born or Value(None, DateTimeField())
+        )
         self._prune = prune
         chore(self.name)(resting(self.step))
 
@@ -72,7 +75,7 @@ class Walk:
                     return False
                 place = Bookmark(name=self.name)
             ahead = list(self._rows.filter(pk__gt=place.position)[:BATCH])
-            old = [pk for pk, born in ahead if born < before or born > now + CLOCK_ERROR]
+            old = [pk for pk, born in ahead if not (born and before <= born <= now + CLOCK_ERROR)]
             if old:
                 place.position = self._prune(old, before) or old[-1]
             # Under steady traffic a few rows come of age between any two batches.

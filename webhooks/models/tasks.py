@@ -1,4 +1,5 @@
 import uuid
+from typing import Self
 
 from django.db import models
 
@@ -19,6 +20,9 @@ class Task(models.Model):
 
     FINAL = (Status.COMPLETED, Status.FAILED, Status.CANCELED, Status.TIMEOUT, Status.REJECTED)
 
+    # Followed by a task's primary key, it is the audience of the task's events.
+    AUDIENCE = "task:"
+
     task_id = models.CharField(max_length=255)
     agent_id = models.CharField(max_length=255)
     context_id = models.CharField(max_length=255)
@@ -38,10 +42,37 @@ class Task(models.Model):
     def final(self) -> bool:
         return self.status in self.FINAL
 
+    @property
+    def audience(self) -> str:
+        return f"{self.AUDIENCE}{self.pk}"
+
+
+class TaskWebhookQuerySet(models.QuerySet["TaskWebhook"]):
+    def alive(self) -> Self:
+        """A deleted webhook's row stays for a while, for the engine's sake."""
+        return self.exclude(status=Endpoint.Status.DELETED)
+
 
 class TaskWebhook(Endpoint):
+    """Its `style` is its renderer."""
+
+    class Renderer(models.TextChoices):
+        OPENAPI = "openapi", "openapi"
+        A2A = "a2a", "a2a"
+        GENERIC = "generic", "generic"
+
+    PROFILE = "task"
+
     uuid = models.UUIDField("webhook id", unique=True, default=uuid.uuid4)
     task = models.ForeignKey(Task, models.CASCADE, related_name="webhooks")
+    # What A2A calls it: an id of the client's choosing, or else the same as `uuid`.
+    config_id = models.CharField(max_length=255, blank=True)
+
+    objects = TaskWebhookQuerySet.as_manager()
 
     def __str__(self) -> str:
         return str(self.uuid)
+
+    @property
+    def has_secret(self) -> bool:
+        return bool(self.credentials.secret)

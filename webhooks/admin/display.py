@@ -1,0 +1,109 @@
+"""Values as the admin shows them. Everything that returns markup here escapes its arguments."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from django.contrib import admin
+from django.db.models import Model
+from django.urls import NoReverseMatch, reverse
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.http import urlencode
+
+from webhooks.transport.urls import mask_url
+
+Tone = Literal["good", "warning", "bad", "plain"]
+
+NOTHING = "\N{EN DASH}"
+_UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
+
+
+def page_url(model: str, pk: object = None, **query: object) -> str:
+    """Of a row, or without `pk` of the list, as in "webhooks_delivery". Empty where the site lacks it."""
+    try:
+        url = reverse(f"admin:{model}_change", args=[pk]) if pk else reverse(f"admin:{model}_changelist")
+    except NoReverseMatch:
+        return ""
+    return f"{url}?{urlencode(query)}" if query else url
+
+
+def url_of(row: Model) -> str:
+    return page_url(f"{row._meta.app_label}_{row._meta.model_name}", row.pk)
+
+
+def link(url: str, text: object) -> str:
+    return format_html('<a href="{}">{}</a>', url, text) if url else format_html("{}", text)
+
+
+def link_to(row: Model) -> str:
+    return link(url_of(row), row)
+
+
+def badge(text: object, tone: Tone) -> str:
+    return format_html('<span class="hl-badge hl-{}">{}</span>', tone, text)
+
+
+def code(text: object) -> str:
+    return format_html("<code>{}</code>", text)
+
+
+def codes(texts: Iterable[object]) -> str:
+    return format_html_join(" ", '<code class="hl-chip">{}</code>', ((text,) for text in texts))
+
+
+def masked_url(url: str) -> str:
+    return format_html('<code class="hl-url" title="{0}">{0}</code>', mask_url(url))
+
+
+def indented(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value).decode())
+
+
+def duration(seconds: float) -> str:
+    for unit, size in _UNITS:
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
+def exact_time(moment: datetime) -> str:
+    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def relative_time(moment: datetime) -> str:
+    seconds = (timezone.now() - moment).total_seconds()
+    return f"{duration(seconds)} ago" if seconds >= 0 else f"in {duration(-seconds)}"
+
+
+def brief_time(moment: datetime | None) -> str:
+    if moment is None:
+        return NOTHING
+    return format_html('<time title="{}">{}</time>', exact_time(moment), relative_time(moment))
+
+
+def full_time(moment: datetime) -> str:
+    return format_html('{} <span class="quiet">({})</span>', exact_time(moment), relative_time(moment))
+
+
+def shown(value: object) -> object:
+    if isinstance(value, datetime):
+        return full_time(value)
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    if isinstance(value, Model):
+        return link_to(value)
+    return NOTHING if value in (None, "") else value
+
+
+def time_column(field: str, heading: str) -> Callable[[Any], str]:
+    @admin.display(description=heading, ordering=field)
+    def time(row: Model) -> str:
+        return brief_time(getattr(row, field))
+
+    return time

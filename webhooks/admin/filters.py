@@ -1,0 +1,56 @@
+"""The filters beside a list. They are also the only look-ups that its URL accepts."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from django.contrib.admin import SimpleListFilter
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+
+Choices = Iterable[tuple[str, str]]
+
+
+def row_id(text: str | None) -> int:
+    """0, which no row has, for text that is not an id."""
+    return int(text) if text and re.fullmatch(r"[0-9]{1,18}", text) else 0
+
+
+def one_of(parameter: str, heading: str, conditions: Mapping[str, tuple[str, Q]]) -> type[SimpleListFilter]:
+    """`conditions` has a label and a condition for each value."""
+    choices = [(value, label) for value, (label, _) in conditions.items()]
+    return _filter(
+        parameter, heading, lambda _: choices, lambda value: conditions.get(value, ("", Q(pk__in=[])))[1]
+    )
+
+
+def by_value(field: str, heading: str, choices: Callable[[], Choices]) -> type[SimpleListFilter]:
+    return _filter(field, heading, lambda _: choices(), lambda value: Q(**{field: value.replace("\0", " ")}))
+
+
+def by_row(
+    parameter: str, heading: str, names: QuerySet[Any, Any], condition: Callable[[int], Q]
+) -> type[SimpleListFilter]:
+    """Links set it, and it shows only while set. `names` is a flat list of what to call each row."""
+
+    def chosen(value: str | None) -> Choices:
+        return [(value, str(names.filter(pk=row_id(value)).first() or "Unknown"))] if value else []
+
+    return _filter(parameter, heading, chosen, lambda value: condition(row_id(value)))
+
+
+def _filter(
+    parameter: str, heading: str, choices: Callable[[str | None], Choices], condition: Callable[[str], Q]
+) -> type[SimpleListFilter]:
+    class Filter(SimpleListFilter):
+        title = heading
+        parameter_name = parameter
+
+        def lookups(self, request: HttpRequest, model_admin: Any) -> Choices:
+            return choices(self.value())
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            value = self.value()
+            return queryset.filter(condition(value)) if value else queryset
+
+    return Filter

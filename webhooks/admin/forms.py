@@ -1,0 +1,107 @@
+"""Forms only turn text into values. The rules are the service functions', whose refusals they show."""
+
+import re
+from typing import Any
+
+import msgspec
+from django import forms
+
+from webhooks import json_input
+from webhooks.admin.display import indented
+from webhooks.errors import Invalid
+
+_NAMED_FIELD = re.compile(r"(\w+): (.*)", re.DOTALL)
+
+
+class OperationForm(forms.Form):
+    """Its fields are named as the service function's arguments."""
+
+    required_css_class = "required"
+    # Where a refusal names a field otherwise than as its camelCase.
+    api_names: dict[str, str] = {}
+
+    def __init__(self, *args: Any, row: Any = None, **options: Any) -> None:
+        super().__init__(*args, label_suffix="", **options)
+        self.row = row
+        if row is not None:
+            self.initial |= self.current_values(row)
+
+    def current_values(self, row: Any) -> dict[str, Any]:
+        return {}
+
+    def arguments(self) -> dict[str, Any]:
+        return self.cleaned_data
+
+    def show_refusal(self, message: str) -> None:
+        if named := _NAMED_FIELD.fullmatch(message):
+            field = self.api_names.get(named[1]) or re.sub("([A-Z])", r"_\1", named[1]).lower()
+            if field in self.fields:
+                return self.add_error(field, named[2])
+        return self.add_error(None, message)
+
+
+class EditForm(OperationForm):
+    """Passes on only what the operator changed."""
+
+    def current_values(self, row: Any) -> dict[str, Any]:
+        return {name: getattr(row, name) for name in self.fields}
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: self.cleaned_data[name] for name in self.changed_data}
+
+
+def changes(fields: dict[str, Any]) -> str:
+    return f"Changed {', '.join(fields).replace('_', ' ') or 'nothing'}."
+
+
+def text_area(rows: int) -> forms.Textarea:
+    return forms.Textarea({"rows": rows, "class": "hl-code", "spellcheck": "false"})
+
+
+class SecretField(forms.CharField):
+    """What was typed is never sent back to the browser."""
+
+    def __init__(self, **options: Any) -> None:
+        widget = forms.PasswordInput({"autocomplete": "new-password"})
+        super().__init__(required=False, strip=False, empty_value=None, widget=widget, **options)
+
+
+class TimeField(forms.DateTimeField):
+    widget = forms.DateTimeInput({"type": "datetime-local", "step": "1"}, format="%Y-%m-%dT%H:%M:%S")
+
+
+class WordsField(forms.Field):
+    """A list, typed with spaces or commas between its items."""
+
+    def __init__(self, item: forms.Field, **options: Any) -> None:
+        super().__init__(required=False, **options)
+        self.item = item
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> list[Any]:
+        return [self.item.clean(word) for word in re.findall(r"[^\s,]+", value or "")]
+
+
+class JsonField(forms.Field):
+    def __init__(self, *, rows: int, **options: Any) -> None:
+        super().__init__(required=False, widget=text_area(rows), **options)
+
+    def prepare_value(self, value: Any) -> Any:
+        return value if value is None or isinstance(value, str) else indented(value)
+
+    def to_python(self, value: Any) -> Any:
+        if not (text := (value or "").strip()):
+            return None
+        try:
+            parsed = json_input.decode(msgspec.json.Decoder(), text, name="JSON")
+            json_input.check_depth(text.encode(), name="JSON")
+            json_input.check_text(parsed, name="JSON")
+        except Invalid as error:
+            raise forms.ValidationError(str(error)) from None
+        return parsed
+
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        # As text, because to Python 1 and true are equal.
+        return (self.prepare_value(initial) or "").splitlines() != (data or "").strip().splitlines()

@@ -1,0 +1,218 @@
+"""A model's pages: Django's list, a page that only shows a row, and the operations that change it.
+
+Django's own forms and deletion would write to the tables directly, so none of them is reachable.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.utils import label_for_field, lookup_field
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, QuerySet
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse
+from django.utils.decorators import method_decorator
+from django.utils.text import capfirst
+from django.views.decorators.debug import sensitive_post_parameters
+
+from webhooks.admin import display
+from webhooks.admin.forms import OperationForm
+from webhooks.admin.operations import REFUSALS, Done, Operation
+
+PANEL_ROWS = 10
+MOST_IN_BULK = 100
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    # Links by their text.
+    links: dict[str, str]
+    empty: str = "None yet."
+
+
+class Pages(admin.ModelAdmin):
+    change_list_template = "hooklane/list.html"
+    detail_template = "hooklane/detail.html"
+    list_per_page = 50
+    ordering: Any = ("-pk",)
+    show_facets = admin.ShowFacets.NEVER
+    show_full_result_count = False
+
+    def facts(self, row: Any) -> dict[str, object]:
+        """By their labels."""
+        return {}
+
+    def details(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        """More for the row's template, such as its `tables`."""
+        return {}
+
+    @property
+    def operations(self) -> dict[str, Operation]:
+        return {name: value for name, value in vars(type(self)).items() if isinstance(value, Operation)}
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return "add" in self.operations and super().has_add_permission(request)
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        changes = any(one.permission == "change" for one in self.operations.values())
+        return changes and super().has_change_permission(request, obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return "delete" in self.operations and super().has_delete_permission(request, obj)
+
+    def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
+        """Any other would have no index, and could probe a secret or a URL's query letter by letter."""
+        return any(lookup == getattr(one, "parameter_name", None) for one in self.list_filter)
+
+    def get_urls(self) -> list[URLPattern]:
+        own = []
+        for name, one in self.operations.items():
+            route = f"{'' if one.for_list else '<int:pk>/'}{name.replace('_', '-')}/"
+            view = self.admin_site.admin_view(partial(self.operate, operation=one))
+            own.append(path(route, view, name=self._url_name(name)))
+        kept = [self._url_name(view) for view in ("changelist", "history", "change")]
+        return own + [url for url in super().get_urls() if url.name in kept]
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        context = {"title": capfirst(self.opts.verbose_name_plural), "buttons": self.buttons(request)}
+        return super().changelist_view(request, context | (extra_context or {}))
+
+    def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
+        if request.method == "POST" or not self.has_view_permission(request):
+            raise PermissionDenied
+        row = self.get_object(request, object_id)
+        if row is None:
+            name = self.opts.verbose_name
+            self.message_user(request, f"There is no such {name}. It may have been removed.", "warning")
+            return HttpResponseRedirect(self._list_url())
+        facts = {label: display.shown(value) for label, value in self.facts(row).items()}
+        context = {"title": self.heading(row), "row": row, "facts": facts, **self.details(request, row)}
+        return self.render(request, self.detail_template, buttons=self.buttons(request, row), **context)
+
+    def heading(self, row: Any) -> str:
+        return f"{capfirst(self.opts.verbose_name)} {row}"
+
+    def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
+        request.current_app = self.admin_site.name
+        common = {**self.admin_site.each_context(request), "opts": self.opts}
+        return TemplateResponse(request, template, common | context)
+
+    def buttons(self, request: HttpRequest, row: Model | None = None) -> list[tuple[Operation, str]]:
+        return [
+            (one, self.operation_url(name, row))
+            for name, one in self.operations.items()
+            if one.for_list == (row is None) and self._may(request, one) and one.offered(row)
+        ]
+
+    def operation_url(self, name: str, row: Model | None = None) -> str:
+        return reverse(f"{self.admin_site.name}:{self._url_name(name)}", args=[row.pk] if row else [])
+
+    def pages_of(self, request: HttpRequest, model: type[Model]) -> Any:
+        """Another model's admin, or None unless this operator may view it."""
+        site = self.admin_site
+        pages = site.get_model_admin(model) if site.is_registered(model) else None
+        return pages if pages and pages.has_view_permission(request) else None
+
+    def table(
+        self, request: HttpRequest, title: str, rows: QuerySet[Any], *, omit: str, links: dict[str, str]
+    ) -> Table | None:
+        """The newest of another model's rows, with the columns of its own list but for `omit`."""
+        if (pages := self.pages_of(request, rows.model)) is None:
+            return None
+        ids = list(rows.order_by("-pk").values_list("pk", flat=True)[:PANEL_ROWS])
+        columns = [name for name in pages.list_display if name != omit]
+        lines = []
+        for row in pages.with_related(pages.get_queryset(request).filter(pk__in=ids).order_by("-pk")):
+            first, *others = (display.shown(lookup_field(name, row, pages)[2]) for name in columns)
+            lines.append([display.link(display.url_of(row), first), *others])
+        return Table(title, [label_for_field(name, rows.model, pages) for name in columns], lines, links)
+
+    def with_related(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """Adds what the columns need to one page of rows."""
+        return rows
+
+    @method_decorator(sensitive_post_parameters())
+    def operate(self, request: HttpRequest, operation: Operation, pk: int | None = None) -> HttpResponse:
+        if not self._may(request, operation):
+            raise PermissionDenied
+        posted = request.method == "POST"
+        if not posted and not operation.asks_first:
+            return HttpResponseNotAllowed(["POST"])
+        row = None if pk is None else self.get_object(request, str(pk))
+        if pk is not None and row is None:
+            raise Http404
+        back = display.url_of(row) if row else self._list_url()
+        make_form = operation.form or OperationForm
+        form = make_form(request.POST if posted else None, row=row, initial=request.GET.dict())
+        if form.is_valid():
+            try:
+                return self._finish(request, operation, self._run(request, operation, row, form), back)
+            except REFUSALS as refusal:
+                if not operation.asks_first:
+                    self.message_user(request, f"Refused: {refusal}", messages.ERROR)
+                    return HttpResponseRedirect(back)
+                form.show_refusal(str(refusal))
+        context = {"title": operation.label, "operation": operation, "form": form, "row": row, "back": back}
+        return self.render(request, "hooklane/operation.html", **context)
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        return {
+            name: (partial(Pages._run_in_bulk, operation=one), name, f"{one.label} the selected")
+            for name, one in self.operations.items()
+            if one.in_bulk and self._may(request, one)
+        }
+
+    def _run_in_bulk(self, request: HttpRequest, rows: QuerySet[Any], *, operation: Operation) -> None:
+        chosen = list(self.with_related(rows)[: MOST_IN_BULK + 1])
+        if len(chosen) > MOST_IN_BULK:
+            self.message_user(request, f"Select at most {MOST_IN_BULK} at a time.", messages.ERROR)
+            return
+        refused: Counter[str] = Counter()
+        for row in chosen:
+            try:
+                self._run(request, operation, row)
+            except REFUSALS as refusal:
+                refused[str(refusal)] += 1
+        if done := len(chosen) - refused.total():
+            self.message_user(request, f"{operation.label}: done for {done}.", messages.SUCCESS)
+        for reason, count in refused.items():
+            self.message_user(request, f"Refused for {count}: {reason}", messages.WARNING)
+
+    def _run(
+        self, request: HttpRequest, operation: Operation, row: Model | None, form: OperationForm | None = None
+    ) -> Done:
+        done = operation.run(self, request, *([row] if row else []), **(form.arguments() if form else {}))
+        if operation.name == "add":
+            self.log_addition(request, done.made, done.message)
+        elif operation.name == "delete":
+            self.log_deletions(request, [row])  # type: ignore[arg-type]
+        elif row:
+            self.log_change(request, row, done.message)
+        return done
+
+    def _finish(self, request: HttpRequest, operation: Operation, done: Done, back: str) -> HttpResponse:
+        if operation.name == "delete":
+            back = self._list_url()
+        elif done.made and self.pages_of(request, type(done.made)):
+            back = display.url_of(done.made)
+        if done.secret:
+            return self.render(request, "hooklane/secret.html", title=operation.label, done=done, back=back)
+        self.message_user(request, done.message, messages.SUCCESS)
+        return HttpResponseRedirect(back)
+
+    def _may(self, request: HttpRequest, operation: Operation) -> bool:
+        return bool(getattr(self, f"has_{operation.permission}_permission")(request))
+
+    def _list_url(self) -> str:
+        return self.operation_url("changelist")
+
+    def _url_name(self, view: str) -> str:
+        return f"{self.opts.app_label}_{self.opts.model_name}_{view}"

@@ -1,0 +1,84 @@
+"""What the REST and A2A views share, and the REST API's envelope."""
+
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+from rest_framework.exceptions import ValidationError
+from rest_framework.response import Response
+from rest_framework.viewsets import ViewSetMixin
+
+from webhooks.api import bodies
+from webhooks.api.views import GuardedView
+from webhooks.errors import Forbidden, InvalidJson, Refusal
+from webhooks.models import Task
+from webhooks.taskhooks import registrations, tasks
+from webhooks.transport.urls import clean_url
+
+ERROR_CODES = {
+    400: "invalid_param",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    405: "invalid_param",
+    409: "conflict",
+    413: "payload_too_large",
+    429: "rate_limited",
+}
+
+
+def error_envelope(status: int, message: str, code: str = "") -> dict[str, Any]:
+    code = code or ERROR_CODES.get(status, "internal_error")
+    return {"success": False, "error": {"code": code, "message": message}}
+
+
+def success(data: Any, status: int = 200) -> Response:
+    return Response({"success": True, "data": data}, status)
+
+
+class TaskView(GuardedView):
+    @cached_property
+    def body(self) -> dict[str, Any]:
+        if isinstance(self._read, Refusal):
+            raise self._read
+        return self._read
+
+    def peek(self) -> dict[str, Any]:
+        """The body before the gate has admitted the call, whose refusal comes before a bad body's."""
+        return {} if isinstance(self._read, Refusal) else self._read
+
+    def own_task(self, task_id: str) -> Task:
+        task = tasks.get_task(agent_id=self.kwargs["agent_id"], task_id=task_id)
+        if not self.caller.reaches(task.tenant_id):
+            raise Forbidden(f"The task {task_id} belongs to another app")
+        return task
+
+    def is_registered(self, task_id: str, *, url: str, renderer: str, config_id: str | None = None) -> bool:
+        with suppress(Refusal, ValueError):
+            task = self.own_task(task_id)
+            same = registrations.matching(task, url=clean_url(url), renderer=renderer, config_id=config_id)
+            return same.exists()
+        return False
+
+    @cached_property
+    def _read(self) -> dict[str, Any] | Refusal:
+        try:
+            return bodies.read_object(self.request)
+        except Refusal as refusal:
+            return refusal
+
+
+class TaskApiViewSet(ViewSetMixin, TaskView):
+    lookup_value_regex = "[^/]+"
+
+    def error_body(self, status: int, message: str, error: Exception) -> Any:
+        if isinstance(error, InvalidJson):
+            return error_envelope(status, message, "invalid_json")
+        return error_envelope(status, message, "missing_param" if _lacks_a_field(error) else "")
+
+
+def _lacks_a_field(error: Exception) -> bool:
+    codes = error.get_codes() if isinstance(error, ValidationError) else None
+    return isinstance(codes, dict) and any(
+        missing in field_codes for field_codes in codes.values() for missing in ("required", "null", "blank")
+    )

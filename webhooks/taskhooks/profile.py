@@ -1,0 +1,43 @@
+"""How task webhooks are sent and retried. Every failure is retried, and none disables a webhook."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from webhooks.conf import conf
+from webhooks.credentials import Credentials
+from webhooks.engine.profiles import Profile, register
+from webhooks.engine.shipments import Shipment
+from webhooks.models import TaskWebhook
+from webhooks.taskhooks import renderers
+from webhooks.transport.signing import timestamped_signature
+
+
+class TaskProfile(Profile):
+    name = TaskWebhook.PROFILE
+
+    def retry_delays(self) -> Sequence[timedelta]:
+        return conf().task_retry_delays
+
+    def request(
+        self, shipment: Shipment, credentials: Credentials, now: float
+    ) -> tuple[dict[str, str], bytes]:
+        prefix, renderer = conf().task_header_prefix, shipment.target.style
+        transition = renderers.read_event_body(shipment.message.body)
+        body = bytes(transition.payloads[renderer])
+        headers = {
+            **credentials.headers,
+            "Content-Type": "application/json",
+            f"{prefix}-Event": shipment.message.type,
+            f"{prefix}-Task-Id": transition.task_id,
+            f"{prefix}-Webhook-Format": renderer,
+        }
+        if credentials.token and renderer == renderers.A2A:
+            headers["X-A2A-Notification-Token"] = credentials.token
+        elif credentials.token:
+            headers["Authorization"] = f"Bearer {credentials.token}"
+        if credentials.secret:
+            headers[f"{prefix}-Signature"] = timestamped_signature([credentials.secret], int(now), body)
+        return headers, body
+
+
+register(TaskProfile())

@@ -1,0 +1,130 @@
+"""Everything that can be done to a task's webhooks. The APIs and the admin all call these."""
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from msgspec.structs import replace
+
+from webhooks.engine import endpoints, transitions
+from webhooks.engine.planning import LANES
+from webhooks.engine.publishing import Route, store
+from webhooks.engine.sql import NewDelivery
+from webhooks.errors import Conflict, Invalid, NotFound
+from webhooks.models import Delivery, Endpoint, Event, Queue, QueueEntry, Task, TaskWebhook
+from webhooks.taskhooks import deliveries, renderers, tasks
+from webhooks.taskhooks.retention import hold_queue
+from webhooks.transport.headers import clean_header_value
+from webhooks.transport.urls import origin
+from webhooks.validation import checked_secret, checked_url, naming
+
+
+def set_webhook(
+    task: Task,
+    *,
+    url: str,
+    secret: str | None = None,
+    token: str | None = None,
+    renderer: str = renderers.OPENAPI,
+    config_id: str | None = None,
+    authorization: str | None = None,
+) -> TaskWebhook:
+    """Registers the URL, or changes the webhook that it has for this renderer. Empty credentials keep the
+    old ones.
+
+    The last two are for A2A: a `config_id` picks the webhook in place of the URL, and `authorization` is
+    sent as that header.
+    """
+    if renderer not in TaskWebhook.Renderer.values:
+        raise Invalid(f"renderer: must be one of {', '.join(TaskWebhook.Renderer.values)}")
+    if config_id:
+        tasks.check_id(config_id, field="id")
+    credentials = _checked_credentials(secret, token, authorization)
+    url = checked_url(url)
+    with transaction.atomic():
+        # Registrations and status reports take turns, so each sees all that the other did.
+        task = tasks.lock_task(task)
+        same = matching(task, url=url, renderer=renderer, config_id=config_id)
+        webhook = same.select_for_update(no_key=True).first()
+        is_new = webhook is None
+        if webhook is None:
+            webhook = TaskWebhook(
+                task=task, tenant_id=task.tenant_id, profile=TaskWebhook.PROFILE, style=renderer
+            )
+            webhook.config_id = config_id or str(webhook.uuid)
+        if webhook.url != url:
+            _point_at(webhook, url)
+        if credentials:
+            webhook.credentials = replace(webhook.credentials, **credentials)
+        webhook.updated_at = timezone.now()
+        webhook.save()
+        if is_new and task.final:
+            store([tasks.outgoing(task, [tasks.Listener(renderer, _route_of(webhook))])])
+    return webhook
+
+
+def matching(task: Task, *, url: str, renderer: str, config_id: str | None = None) -> QuerySet[TaskWebhook]:
+    """The webhook that `set_webhook` would change."""
+    webhooks = webhooks_of(task).filter(style=renderer)
+    return webhooks.filter(config_id=config_id) if config_id else webhooks.filter(url=url)
+
+
+def webhooks_of(task: Task) -> QuerySet[TaskWebhook]:
+    return task.webhooks.alive().order_by("pk")
+
+
+def delete_webhook(webhook: TaskWebhook) -> None:
+    """A request that is under way may still arrive. Its deliveries are removed in the background."""
+    endpoints.delete(Endpoint.objects.filter(pk=webhook.pk))
+
+
+def redeliver(delivery: Delivery) -> Delivery:
+    """Returns a new delivery of the same bytes, as a row of `deliveries.log`."""
+    with transaction.atomic():
+        # The lock keeps the event from being pruned under its new delivery.
+        event = Event.objects.select_for_update(no_key=True).filter(pk=delivery.event_id).first()
+        webhook = TaskWebhook.objects.alive().filter(pk=delivery.endpoint_id, queue__closed_at=None).first()
+        status = deliveries.log().filter(pk=delivery.pk).values_list("task_status", flat=True).first()
+        if not (event and webhook and status):
+            raise NotFound("The delivery or its task webhook no longer exists")
+        if status not in (deliveries.FAILED, deliveries.DEAD_LETTER):
+            raise Conflict(f"The delivery is {status}; only a failed or dead_letter one can be redelivered")
+        clone = NewDelivery(event.pk, event.type, len(event.body), *_route_of(webhook))
+        [pk] = transitions.enqueue([clone], priority=transitions.Priority.MANUAL)
+        return deliveries.log().get(pk=pk)
+
+
+def _checked_credentials(
+    secret: str | None, token: str | None, authorization: str | None
+) -> dict[str, object]:
+    """Those that were given, as fields of `Credentials`."""
+    with naming("token"):
+        token = clean_header_value(token or "")
+    with naming("authentication"):
+        authorization = clean_header_value(authorization or "")
+    given = {
+        "secret": secret and checked_secret(secret),
+        "token": token,
+        "headers": authorization and {"Authorization": authorization},
+    }
+    return {name: value for name, value in given.items() if value}
+
+
+def _point_at(webhook: TaskWebhook, url: str) -> None:
+    """One queue for an app and origin, so that thousands of webhooks at a dead receiver count as one."""
+    webhook.url = url
+    webhook.queue, _ = Queue.objects.get_or_create(
+        tenant_id=webhook.tenant_id,
+        shared_origin=origin(url),
+        defaults={"first_attempts_in_order": True, "base_window": LANES, "current_window": LANES},
+    )
+    if not hold_queue(webhook.queue):
+        _point_at(webhook, url)
+    elif webhook.pk:
+        # What is still queued moves along, or later transitions could overtake it.
+        entries = QueueEntry.objects.filter(delivery__endpoint=webhook.pk)
+        idle = entries.select_for_update(skip_locked=True, of=["self"]).values_list("pk", flat=True)
+        QueueEntry.objects.filter(pk__in=list(idle)).update(queue=webhook.queue)
+
+
+def _route_of(webhook: TaskWebhook) -> Route:
+    return Route(webhook.pk, webhook.queue_id, webhook.tenant_id, webhook.profile)
