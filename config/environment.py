@@ -23,6 +23,9 @@ DATABASE_FILE = "hooklane.sqlite3"
 
 
 def prepare_for(command: str) -> None:
+    # Celery lets these override its configuration. Any that are here were meant for another program.
+    for name in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[name]
     if command in PROCFILE_COMMANDS and len(_missing_urls()) == len(URLS):
         raise ImproperlyConfigured(
             f"`{command}` needs DATABASE_URL and REDIS_URL. To run without PostgreSQL and Redis, use `serve`."

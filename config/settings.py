@@ -1,5 +1,6 @@
 """Django's settings, from the environment. Hooklane's own are read by `webhooks.conf`."""
 
+from datetime import timedelta
 from typing import Any
 
 from config import environment, parsers
@@ -53,15 +54,16 @@ EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = read_environment("DEFAULT_FROM_EMAIL", parsers.mail_address, "hooklane@localhost")
 
 INSTALLED_APPS = [
-    "config",
+    "config.apps.ServiceConfig",
     "webhooks",
     "openplatform",
-    "django.contrib.admin",
+    "config.apps.OperatorAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "django_celery_beat",
     "rest_framework",
 ]
@@ -76,7 +78,20 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
+
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("MinimumLength", "CommonPassword")
+]
+# By the pair, because behind a proxy all operators come from one address.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_VERBOSE = False
 
 TEMPLATES = [
     {

@@ -18,6 +18,7 @@ from webhooks.errors import Conflict, Invalid
 from webhooks.models import Event, Queue, Task
 
 MAX_SITE_ID = 2**63 - 1
+MAX_QUOTA = 10**15
 REMOVAL_BATCH = 500
 
 _CLIENT_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,127}")

@@ -27,6 +27,7 @@ BUILT_IN = {
     "cms.content.deleted": "Content deleted",
 }
 
+LONGEST_DESCRIPTION = 10_000
 CODE_FORMAT = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}")
 
 

@@ -37,7 +37,7 @@ def is_configured() -> bool:
     if settings.EMAIL_BACKEND == "django.core.mail.backends.dummy.EmailBackend":
         return False
     # Django's defaults name a server on localhost, which nobody chose.
-    return settings.is_overridden("EMAIL_HOST") or settings.is_overridden("EMAIL_BACKEND")
+    return any(map(settings.is_overridden, ("EMAIL_HOST", "EMAIL_BACKEND")))  # type: ignore[misc]
 
 
 @chore("notice mail")

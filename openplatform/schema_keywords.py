@@ -72,7 +72,7 @@ def budget(cpu_seconds: float) -> Iterator[None]:
 
 @cache
 def bounded(dialect: Any) -> Any:
-    ours = {
+    ours: dict[str, Callable[..., Errors]] = {
         "pattern": _pattern,
         "patternProperties": _pattern_properties,
         "additionalProperties": _additional_properties,

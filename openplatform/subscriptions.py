@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
@@ -12,7 +13,7 @@ from openplatform import audiences, catalogue, drafts, routing
 from openplatform.filters import checked_filter
 from openplatform.models import App, Subscription
 from webhooks.conf import conf
-from webhooks.credentials import Credentials
+from webhooks.credentials import Credentials, Undecryptable
 from webhooks.engine import endpoints
 from webhooks.engine.publishing import Outgoing, new_event_id, store
 from webhooks.engine.sql import NewEvent
@@ -139,6 +140,13 @@ def send_test(subscription: Subscription) -> int:
     [delivery_ids] = store([Outgoing(event, [routing.rule_of(subscription).route])], is_test=True)
     assert delivery_ids
     return delivery_ids[0]
+
+
+def masked_headers(subscription: Subscription) -> dict[str, str]:
+    # A list must still open when a key is missing from WEBHOOK_ENCRYPTION_KEYS.
+    with suppress(Undecryptable):
+        return dict.fromkeys(subscription.credentials.headers, MASK)
+    return {}
 
 
 def _locked(subscription: Subscription) -> Subscription:

@@ -204,13 +204,10 @@ def test_the_projects_beat_runs_the_sweep(stack):
 
 
 def test_the_projects_own_user_can_browse_hooklanes_admin(stack, app):
-    name, password = stack.create_operator()
     with Api(stack.url) as browser:
-        token = browser.get("/admin/login/").cookies["csrftoken"]
-        form = {"username": name, "password": password, "csrfmiddlewaretoken": token}
-        browser.session.post(f"{stack.url}/admin/login/", data=form)
+        browser.log_in(*stack.create_operator())
 
-        assert browser.get("/admin/").status_code == 200
+        assert "Backlog" in browser.get("/admin/webhooks/dashboard/").text
         assert app.client_id in browser.get("/admin/openplatform/app/").text
 
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from celery import Celery
 from celery.backends.base import BaseBackend
-from django.conf import settings
 from kombu import Exchange, Queue
 from kombu.exceptions import OperationalError
 from redis import RedisError
@@ -28,7 +27,7 @@ def queue_named(name: str) -> Queue:
 
 def broker_url() -> str:
     """Empty in embedded mode."""
-    return conf().redis_url or getattr(settings, "CELERY_BROKER_URL", "")
+    return conf().redis_url
 
 
 class LaneCounter(BaseBackend):
@@ -50,7 +49,7 @@ class LaneCounter(BaseBackend):
         # A lane's message that came twice has no report, and must not end the round early.
         if request.group not in self.chords or state != "SUCCESS" or result is None:
             return
-        _, callback, size, results = self.chords[request.group]
+        callback, size, results = self.chords[request.group][1:]
         results.append(result)
         if len(results) == size:
             del self.chords[request.group]
@@ -76,7 +75,6 @@ def _configuration() -> dict[str, Any]:
         },
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
-        "result_backend": f"{__name__}:LaneCounter",
         "result_backend_thread_safe": True,
         "result_expires": None,
         "task_ignore_result": True,
@@ -96,4 +94,6 @@ def _configuration() -> dict[str, Any]:
 
 
 app = Celery("hooklane", set_as_current=False, fixups=[])
+# As a setting, this would give way to a CELERY_RESULT_BACKEND in the environment.
+app.backend_cls = f"{__name__}:LaneCounter"
 app.add_defaults(_configuration)

@@ -45,8 +45,10 @@ class Conf:
 
 @cache
 def conf() -> Conf:
+    # A host project's workers listen on its own broker, whatever its REDIS_URL is for.
+    broker = "CELERY_BROKER_URL" if hasattr(settings, "CELERY_BROKER_URL") else "REDIS_URL"
     loaded = Conf(
-        redis_url=read("REDIS_URL", _redis_url, ""),
+        redis_url=read(broker, _redis_url, ""),
         cipher=read("WEBHOOK_ENCRYPTION_KEYS", _cipher, ""),
         allowed_hosts=read("OPEN_WEBHOOK_ALLOWED_HOSTS", items, ""),
         auto_disable_failures=read("OPEN_WEBHOOK_AUTO_DISABLE_FAILURES", whole_number(1), 5),

@@ -13,9 +13,15 @@ from webhooks.api.fields import StrictSerializer, Text, Time
 
 
 class QuotaSerializer(StrictSerializer):
-    qps = serializers.IntegerField(source="quota_qps", min_value=0, max_value=10**15, required=False)
-    daily = serializers.IntegerField(source="quota_daily", min_value=0, max_value=10**15, required=False)
-    monthly = serializers.IntegerField(source="quota_monthly", min_value=0, max_value=10**15, required=False)
+    qps = serializers.IntegerField(
+        source="quota_qps", min_value=0, max_value=accounts.MAX_QUOTA, required=False
+    )
+    daily = serializers.IntegerField(
+        source="quota_daily", min_value=0, max_value=accounts.MAX_QUOTA, required=False
+    )
+    monthly = serializers.IntegerField(
+        source="quota_monthly", min_value=0, max_value=accounts.MAX_QUOTA, required=False
+    )
 
 
 class AppSerializer(StrictSerializer):

@@ -14,7 +14,7 @@ from webhooks.api.fields import StrictSerializer, Text
 class EventTypeSerializer(StrictSerializer):
     code = Text(read_only=True)
     label = Text(max_length=200, required=False, allow_blank=True)  # type: ignore[assignment]
-    description = Text(max_length=10_000, required=False, allow_blank=True)
+    description = Text(max_length=catalogue.LONGEST_DESCRIPTION, required=False, allow_blank=True)
     schema = serializers.JSONField(required=False, allow_null=True)
 
 

@@ -16,7 +16,6 @@ from openplatform.models import App, EventType, ReplayJob, Subscription
 from openplatform.subscriptions import MASK, STATUSES
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.fields import StrictSerializer, Text, Time
-from webhooks.credentials import Undecryptable
 from webhooks.errors import Forbidden, Invalid, Refusal
 
 
@@ -31,10 +30,7 @@ class Headers(serializers.DictField):
     child = Text(allow_blank=True, trim_whitespace=False)
 
     def get_attribute(self, instance: Subscription) -> dict[str, str]:
-        # The list must still open when a key is missing from WEBHOOK_ENCRYPTION_KEYS.
-        with suppress(Undecryptable):
-            return dict.fromkeys(instance.credentials.headers, MASK)
-        return {}
+        return subscriptions.masked_headers(instance)
 
 
 class SubscriptionSerializer(StrictSerializer):

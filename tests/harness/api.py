@@ -65,6 +65,12 @@ class Api:
     patch = partialmethod(request, "PATCH")
     delete = partialmethod(request, "DELETE")
 
+    def log_in(self, name: str, password: str) -> None:
+        """To the admin."""
+        token = self.get("/admin/login/").cookies["csrftoken"]
+        form = {"username": name, "password": password, "csrfmiddlewaretoken": token}
+        assert self.session.post(f"{self.url}/admin/login/", form, allow_redirects=False).is_redirect
+
     def list_all(self, path: str, **filters: Any) -> list[Any]:
         rows: list[Any] = []
         number = 0

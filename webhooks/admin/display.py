@@ -20,7 +20,7 @@ NOTHING = "\N{EN DASH}"
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
-def page_url(model: str, pk: object = None, **query: object) -> str:
+def page_url(model: str, pk: object = None, **query: Any) -> str:
     """Of a row, or without `pk` of the list, as in "webhooks_delivery". Empty where the site lacks it."""
     try:
         url = reverse(f"admin:{model}_change", args=[pk]) if pk else reverse(f"admin:{model}_changelist")
@@ -51,6 +51,10 @@ def code(text: object) -> str:
 
 def codes(texts: Iterable[object]) -> str:
     return format_html_join(" ", '<code class="hl-chip">{}</code>', ((text,) for text in texts))
+
+
+def clipped(text: object) -> str:
+    return format_html('<span class="hl-clipped" title="{0}">{0}</span>', text)
 
 
 def masked_url(url: str) -> str:

@@ -29,12 +29,15 @@ def by_value(field: str, heading: str, choices: Callable[[], Choices]) -> type[S
 
 
 def by_row(
-    parameter: str, heading: str, names: QuerySet[Any, Any], condition: Callable[[int], Q]
+    parameter: str, heading: str, names: QuerySet[Any, Any] | None, condition: Callable[[int], Q]
 ) -> type[SimpleListFilter]:
     """Links set it, and it shows only while set. `names` is a flat list of what to call each row."""
 
     def chosen(value: str | None) -> Choices:
-        return [(value, str(names.filter(pk=row_id(value)).first() or "Unknown"))] if value else []
+        if not value:
+            return []
+        name = None if names is None else names.filter(pk=row_id(value)).first()
+        return [(value, str(name or f"Number {row_id(value)}"))]
 
     return _filter(parameter, heading, chosen, lambda value: condition(row_id(value)))
 

@@ -20,11 +20,10 @@ class OperationForm(forms.Form):
     # Where a refusal names a field otherwise than as its camelCase.
     api_names: dict[str, str] = {}
 
-    def __init__(self, *args: Any, row: Any = None, **options: Any) -> None:
-        super().__init__(*args, label_suffix="", **options)
-        self.row = row
+    def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
+        super().__init__(data, initial=initial, label_suffix="")
         if row is not None:
-            self.initial |= self.current_values(row)
+            self.initial.update(self.current_values(row))
 
     def current_values(self, row: Any) -> dict[str, Any]:
         return {}

@@ -49,6 +49,3 @@ class LogPages(Pages):
 
     def get_changelist(self, request: HttpRequest, **_: Any) -> type[ChangeList]:
         return LogList
-
-    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
-        return self.with_related(self.get_queryset(request)).filter(pk=row_id(object_id)).first()

@@ -5,7 +5,7 @@ Django's own forms and deletion would write to the tables directly, so none of t
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -17,12 +17,15 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllow
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.decorators import method_decorator
+from django.utils.http import urlencode
 from django.utils.text import capfirst
 from django.views.decorators.debug import sensitive_post_parameters
 
 from webhooks.admin import display
+from webhooks.admin.filters import row_id
 from webhooks.admin.forms import OperationForm
 from webhooks.admin.operations import REFUSALS, Done, Operation
+from webhooks.models import Delivery, Endpoint
 
 PANEL_ROWS = 10
 MOST_IN_BULK = 100
@@ -34,7 +37,7 @@ class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[object]]
     # Links by their text.
-    links: dict[str, str]
+    links: dict[str, str] = field(default_factory=dict)
     empty: str = "None yet."
 
 
@@ -42,7 +45,7 @@ class Pages(admin.ModelAdmin):
     change_list_template = "hooklane/list.html"
     detail_template = "hooklane/detail.html"
     list_per_page = 50
-    ordering: Any = ("-pk",)
+    ordering = ("-pk",)
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
 
@@ -72,13 +75,16 @@ class Pages(admin.ModelAdmin):
         """Any other would have no index, and could probe a secret or a URL's query letter by letter."""
         return any(lookup == getattr(one, "parameter_name", None) for one in self.list_filter)
 
+    def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
+        return self.with_related(self.get_queryset(request)).filter(pk=row_id(object_id)).first()
+
     def get_urls(self) -> list[URLPattern]:
         own = []
         for name, one in self.operations.items():
-            route = f"{'' if one.for_list else '<int:pk>/'}{name.replace('_', '-')}/"
+            route = f"{'' if one.for_list else '<str:pk>/'}{name.replace('_', '-')}/"
             view = self.admin_site.admin_view(partial(self.operate, operation=one))
-            own.append(path(route, view, name=self._url_name(name)))
-        kept = [self._url_name(view) for view in ("changelist", "history", "change")]
+            own.append(path(route, view, name=self.url_name(name)))
+        kept = [self.url_name(view) for view in ("changelist", "history", "change")]
         return own + [url for url in super().get_urls() if url.name in kept]
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
@@ -113,7 +119,13 @@ class Pages(admin.ModelAdmin):
         ]
 
     def operation_url(self, name: str, row: Model | None = None) -> str:
-        return reverse(f"{self.admin_site.name}:{self._url_name(name)}", args=[row.pk] if row else [])
+        return reverse(f"{self.admin_site.name}:{self.url_name(name)}", args=[row.pk] if row else [])
+
+    def adding_url(self, request: HttpRequest, model: str, **initial: str) -> str:
+        """Of the form that adds a row, as in "openplatform_app". Empty unless this operator may add one."""
+        if not request.user.has_perm(model.replace("_", ".add_")):
+            return ""
+        return f"{reverse(f'{self.admin_site.name}:{model}_add')}?{urlencode(initial)}"
 
     def pages_of(self, request: HttpRequest, model: type[Model]) -> Any:
         """Another model's admin, or None unless this operator may view it."""
@@ -122,7 +134,13 @@ class Pages(admin.ModelAdmin):
         return pages if pages and pages.has_view_permission(request) else None
 
     def table(
-        self, request: HttpRequest, title: str, rows: QuerySet[Any], *, omit: str, links: dict[str, str]
+        self,
+        request: HttpRequest,
+        title: str,
+        rows: QuerySet[Any],
+        *,
+        omit: str,
+        links: dict[str, str] | None = None,
     ) -> Table | None:
         """The newest of another model's rows, with the columns of its own list but for `omit`."""
         if (pages := self.pages_of(request, rows.model)) is None:
@@ -133,20 +151,27 @@ class Pages(admin.ModelAdmin):
         for row in pages.with_related(pages.get_queryset(request).filter(pk__in=ids).order_by("-pk")):
             first, *others = (display.shown(lookup_field(name, row, pages)[2]) for name in columns)
             lines.append([display.link(display.url_of(row), first), *others])
-        return Table(title, [label_for_field(name, rows.model, pages) for name in columns], lines, links)
+        headings = [str(label_for_field(name, rows.model, pages)) for name in columns]
+        return Table(title, headings, lines, links or {})
+
+    def deliveries_table(self, request: HttpRequest, endpoint: Endpoint) -> Table | None:
+        its = partial(display.page_url, "webhooks_delivery", endpoint=endpoint.pk)
+        links = {"Failed": its(status="failed"), "Unfinished": its(status="unfinished"), "All": its()}
+        rows = Delivery.objects.filter(endpoint_id=endpoint.pk)
+        return self.table(request, "Latest deliveries", rows, omit="recipient", links=links)
 
     def with_related(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         """Adds what the columns need to one page of rows."""
         return rows
 
     @method_decorator(sensitive_post_parameters())
-    def operate(self, request: HttpRequest, operation: Operation, pk: int | None = None) -> HttpResponse:
+    def operate(self, request: HttpRequest, operation: Operation, pk: str | None = None) -> HttpResponse:
         if not self._may(request, operation):
             raise PermissionDenied
         posted = request.method == "POST"
         if not posted and not operation.asks_first:
             return HttpResponseNotAllowed(["POST"])
-        row = None if pk is None else self.get_object(request, str(pk))
+        row = None if pk is None else self.get_object(request, pk)
         if pk is not None and row is None:
             raise Http404
         back = display.url_of(row) if row else self._list_url()
@@ -214,5 +239,5 @@ class Pages(admin.ModelAdmin):
     def _list_url(self) -> str:
         return self.operation_url("changelist")
 
-    def _url_name(self, view: str) -> str:
+    def url_name(self, view: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{view}"

@@ -6,12 +6,15 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
-from django.http import Http404
+from django.db import transaction
+from django.http import Http404, HttpRequest
+from django.http.response import HttpResponseBase
 from rest_framework import exceptions
 from rest_framework.parsers import JSONParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
+from rest_framework.settings import api_settings
 from rest_framework.views import APIView
 
 from webhooks import json_input
@@ -60,6 +63,11 @@ class GuardedView(APIView):
         checked = serializer(data=self.body if data is None else data, **options)
         checked.is_valid(raise_exception=True)
         return checked.validated_data
+
+    # A host's ATOMIC_REQUESTS would hold the lock on the app's count of calls for the whole call.
+    @transaction.non_atomic_requests
+    def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        return super().dispatch(request, *args, **kwargs)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         self.format_kwarg = None
@@ -110,8 +118,8 @@ def _describe(error: Exception) -> tuple[int, str]:
 def _field_errors(detail: Any, path: str = "") -> Iterator[str]:
     if isinstance(detail, dict):
         for key, inner in detail.items():
-            step = f"[{key}]" if isinstance(key, int) else "" if key == "non_field_errors" else f".{key}"
-            yield from _field_errors(inner, path + step)
+            step = f"[{key}]" if isinstance(key, int) else f".{key}"
+            yield from _field_errors(inner, path if key == api_settings.NON_FIELD_ERRORS_KEY else path + step)
     elif isinstance(detail, list):
         for inner in detail:
             yield from _field_errors(inner, path)

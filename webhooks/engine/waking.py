@@ -46,8 +46,10 @@ def take_turn(*, then_pause: float) -> None:
     """Waits out the pause that the last claim, in any worker, asked for. Then it acknowledges."""
     if broker_url():
         time.sleep(max(redis().pttl(_flag(PAUSE)), 0) / 1000)
-        turn = redis().pipeline(transaction=False).set(_flag(PAUSE), 1, px=max(round(then_pause * 1000), 1))
-        turn.delete(_flag(DISPATCH)).execute()
+        turn = redis().pipeline(transaction=False)
+        turn.set(_flag(PAUSE), 1, px=max(round(then_pause * 1000), 1))
+        turn.delete(_flag(DISPATCH))
+        turn.execute()
     else:
         time.sleep(max(_embedded_flags.get(PAUSE, 0) - time.monotonic(), 0))
         _embedded_flags[PAUSE] = time.monotonic() + then_pause

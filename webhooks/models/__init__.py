@@ -1,6 +1,6 @@
 from webhooks.models.endpoints import Endpoint, Queue
 from webhooks.models.log import Attempt, Delivery, Event, QueueEntry
-from webhooks.models.service import Bookmark, Heartbeat, Pause, Tally
+from webhooks.models.service import Bookmark, Dashboard, Heartbeat, Pause, Tally
 from webhooks.models.tasks import Task, TaskWebhook
 
 __all__ = [

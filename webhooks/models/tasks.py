@@ -68,7 +68,7 @@ class TaskWebhook(Endpoint):
     # What A2A calls it: an id of the client's choosing, or else the same as `uuid`.
     config_id = models.CharField(max_length=255, blank=True)
 
-    objects = TaskWebhookQuerySet.as_manager()
+    objects = TaskWebhookQuerySet.as_manager()  # type: ignore[misc]
 
     def __str__(self) -> str:
         return str(self.uuid)

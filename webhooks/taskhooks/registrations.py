@@ -83,7 +83,7 @@ def redeliver(delivery: Delivery) -> Delivery:
         # The lock keeps the event from being pruned under its new delivery.
         event = Event.objects.select_for_update(no_key=True).filter(pk=delivery.event_id).first()
         webhook = TaskWebhook.objects.alive().filter(pk=delivery.endpoint_id, queue__closed_at=None).first()
-        status = deliveries.log().filter(pk=delivery.pk).values_list("task_status", flat=True).first()
+        status = getattr(deliveries.log().filter(pk=delivery.pk).first(), "task_status", None)
         if not (event and webhook and status):
             raise NotFound("The delivery or its task webhook no longer exists")
         if status not in (deliveries.FAILED, deliveries.DEAD_LETTER):

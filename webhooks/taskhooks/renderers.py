@@ -12,6 +12,7 @@ import msgspec
 
 from webhooks.models import Task, TaskWebhook
 
+EVENT_TYPE = "task.state"
 OPENAPI, A2A, GENERIC = TaskWebhook.Renderer.values
 
 A2A_STATES = {

@@ -18,7 +18,6 @@ from webhooks.errors import Conflict, Invalid, NotFound, Refusal
 from webhooks.models import Task
 from webhooks.taskhooks import renderers, sql
 
-EVENT_TYPE = "task.state"
 LONGEST_ID = 255
 MILLISECOND = timedelta(milliseconds=1)
 
@@ -126,7 +125,7 @@ def report_statuses(reports: Sequence[Report]) -> list[Task | Refusal]:
 def outgoing(task: Task, listeners: Sequence[Listener]) -> Outgoing:
     """The task's present state, as an event for these webhooks."""
     body = renderers.event_body(task, sorted({listener.renderer for listener in listeners}))
-    event = NewEvent(new_event_id(), EVENT_TYPE, task.audience, None, body)
+    event = NewEvent(new_event_id(), renderers.EVENT_TYPE, task.audience, None, body)
     return Outgoing(event, [listener.route for listener in listeners])
 
 

@@ -200,7 +200,7 @@ class A2AView(TaskView):
     def _params(self) -> dict[str, Any]:
         """Protobuf's JSON lets a field go by its name in the schema too."""
         params = self.peek().get("params")
-        given = params.items() if isinstance(params, dict) else ()
+        given: Any = params.items() if isinstance(params, dict) else ()
         return {_PROTO_NAMES.get(name, name): value for name, value in given if value is not None}
 
     def _call_id(self) -> str | float | None:

@@ -78,7 +78,7 @@ class TaskApiViewSet(ViewSetMixin, TaskView):
 
 
 def _lacks_a_field(error: Exception) -> bool:
-    codes = error.get_codes() if isinstance(error, ValidationError) else None
+    codes: Any = error.get_codes() if isinstance(error, ValidationError) else None
     return isinstance(codes, dict) and any(
         missing in field_codes for field_codes in codes.values() for missing in ("required", "null", "blank")
     )

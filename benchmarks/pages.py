@@ -1,0 +1,119 @@
+"""Admin pages and API lists at a million deliveries: python -m benchmarks.pages"""
+
+import itertools
+import statistics
+import time
+from collections.abc import Iterator
+
+from benchmarks.seed import EVENT_TYPES, seed
+from tests.harness.api import Api, data_of
+from tests.harness.receiver import Receiver
+from tests.harness.stack import Procfile
+
+LIMIT_MS = 300
+SLOWEST_SHOWN = 8
+
+NOTICES = """
+INSERT INTO openplatform_notice (app_id, type, subscription_id, delivery_id, detail, auto_disabled, created_at)
+SELECT tenant_id, 'open-platform.webhook.delivery_failed', endpoint_id, id, 'HTTP 404', false, finished_at
+FROM webhooks_delivery WHERE state = 'failed' ORDER BY id
+"""
+TASKS = """
+INSERT INTO webhooks_task (task_id, agent_id, context_id, tenant_id, client_id, status, created_at, changed_at)
+SELECT uuid, 'agent', uuid, app.id, client_id, 'completed', event.created_at, event.created_at
+FROM webhooks_event event JOIN openplatform_app app ON audience = 'app:' || app.id ORDER BY event.id
+"""
+# A week of the counters that the dashboard draws.
+TALLIES = """
+INSERT INTO webhooks_tally (minute, profile, name, value)
+SELECT extract(epoch FROM now())::integer / 60 - age, profile, name, 100 * random()
+FROM generate_series(1, 7 * 24 * 60) age, unnest(ARRAY['app', 'task']) profile,
+     unnest(ARRAY['succeeded', 'retried', 'failed', 'duration_ms', 'within_10', 'within_25', 'within_50',
+                  'within_100', 'within_250', 'within_500']) name
+"""
+
+
+def main() -> None:
+    with Receiver() as receiver, Procfile(workers=1) as stack, Api(stack.url, stack.key) as api:
+        client_ids = seed(stack, receiver.origin)
+        for statement in (NOTICES, TASKS, TALLIES, "VACUUM ANALYZE"):
+            stack.query(statement)
+        api.log_in(*stack.create_operator())
+        owner = api.with_key(data_of(api.post(f"/api/apps/{client_ids[0]}/keys", {}))["key"])
+        groups = {
+            "Admin pages": [(api, f"/admin/{path}") for path in _admin_paths(stack)],
+            "API lists, platform key": [(api, path) for path in _api_paths(stack, client_ids)],
+            "API lists, the busiest app's key": [(owner, path) for path in _api_paths(stack, client_ids[:1])],
+        }
+        slowest = 0.0
+        for title, calls in groups.items():
+            times = sorted(((_median_ms(client, path), path) for client, path in calls), reverse=True)
+            print(
+                f"{title}: {len(times)}, median {statistics.median(ms for ms, _ in times):.0f} ms. Slowest:"
+            )
+            print(*(f"{ms:7.0f} ms  {path}" for ms, path in times[:SLOWEST_SHOWN]), sep="\n", flush=True)
+            slowest = max(slowest, times[0][0])
+        for path in ("/api/app-webhooks/1", f"/api/apps/{client_ids[0]}"):
+            print(f"{_ms(api, 'DELETE', path):7.0f} ms  DELETE {path}")
+    if slowest > LIMIT_MS:
+        raise SystemExit(f"The slowest took more than {LIMIT_MS} ms.")
+
+
+def _admin_paths(stack: Procfile) -> Iterator[str]:
+    [(event_id,)] = stack.query("SELECT uuid FROM webhooks_event WHERE id = 100000")
+    yield from ("", "?span=day", "?span=week", f"webhooks/dashboard/search/?q={event_id}")
+    yield "webhooks/dashboard/restore/"
+    for model in ("app", "apikey", "eventtype", "subscription", "notice"):
+        yield from (f"openplatform/{model}/", f"openplatform/{model}/1/change/")
+    yield from ("openplatform/app/100/change/", "openplatform/subscription/500/change/")
+    for model in ("event", "delivery", "task"):
+        yield from (
+            f"webhooks/{model}/{rest}" for rest in ("", "1/change/", "?before=5000", "?app=1", "?app=100")
+        )
+    yield from ("webhooks/task/?status=failed", "webhooks/taskwebhook/", "openplatform/notice/?kind=disabled")
+    statuses = ("pending", "retrying", "succeeded", "failed", "unfinished")
+    for query in _combined(
+        [f"status={status}" for status in statuses],
+        [f"event_type={code}" for code in (EVENT_TYPES[0], EVENT_TYPES[-1], "app.test")],
+        ["app=1", "app=100", "endpoint=1", "endpoint=500", "queue=1", "contract=app", "contract=task"],
+    ):
+        yield f"webhooks/delivery/?{query}"
+
+
+def _api_paths(stack: Procfile, client_ids: list[str]) -> Iterator[str]:
+    [(event_id,)] = stack.query("SELECT uuid FROM webhooks_event WHERE audience = 'app:1' LIMIT 1")
+    deliveries = "/api/app-webhooks/deliveries"
+    yield from (
+        "/api/app-webhooks",
+        "/api/app-webhooks?keyword=hook",
+        "/api/notifications",
+        "/api/event-types",
+    )
+    yield from (f"/api/events/{event_id}", f"{deliveries}?eventId={event_id}")
+    yield from (f"{deliveries}?pageSize=200&page={page}" for page in (1, 1000, 5000))
+    for query in _combined(
+        [f"status={status}" for status in ("pending", "retrying", "success", "failed")],
+        [f"eventType={code}" for code in (EVENT_TYPES[0], EVENT_TYPES[-1], "app.test")],
+        [f"clientId={client_ids[0]}", f"clientId={client_ids[-1]}", "subscriptionId=1", "subscriptionId=500"],
+    ):
+        yield f"{deliveries}?{query}"
+
+
+def _combined(*filters: list[str]) -> Iterator[str]:
+    """Every query with at most one value of each filter."""
+    return ("&".join(filter(None, chosen)) for chosen in itertools.product(*(["", *one] for one in filters)))
+
+
+def _median_ms(api: Api, path: str) -> float:
+    return statistics.median(_ms(api, "GET", path) for _ in range(3))
+
+
+def _ms(api: Api, method: str, path: str) -> float:
+    began = time.monotonic()
+    response = api.request(method, path, allow_redirects=True)
+    response.raise_for_status()
+    return (time.monotonic() - began) * 1000
+
+
+if __name__ == "__main__":
+    main()

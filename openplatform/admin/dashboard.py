@@ -1,0 +1,139 @@
+"""The dashboard, the search, and what an operator does in an incident on our own side."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.contrib import admin
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import URLPattern, path
+from django.utils import timezone
+from django.utils.text import capfirst
+
+from openplatform import catalogue, incidents
+from openplatform.admin import health, search
+from openplatform.admin.shared import SpanForm
+from openplatform.models import App, EventType, Subscription
+from webhooks.admin import chart, display
+from webhooks.admin.operations import Done, operation
+from webhooks.admin.pages import Pages, Table
+from webhooks.engine import endpoints, status
+from webhooks.models import Dashboard, Event
+
+# The history needs a row to be about.
+ALL_DELIVERY = Dashboard(pk=1)
+
+
+class RestoreForm(SpanForm):
+    def preview(self) -> Table:
+        since = timezone.now() - timedelta(days=30)
+        latest = incidents.auto_disabled(since).select_related("app").order_by("-auto_disabled_at")[:50]
+        rows = [[display.link_to(one), one.app, display.shown(one.auto_disabled_at)] for one in latest]
+        return Table("Latest auto-disables", ["Subscription", "App", "When"], rows, empty="None in 30 days.")
+
+
+@admin.register(Dashboard)
+class DashboardPages(Pages):
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.search_view)
+        return [path("search/", view, name=self.url_name("search")), *super().get_urls()]
+
+    def get_object(self, request: HttpRequest, *_: Any, **__: Any) -> Dashboard:
+        return ALL_DELIVERY
+
+    def change_view(self, request: HttpRequest, *_: Any, **__: Any) -> HttpResponse:
+        return HttpResponseRedirect(self.operation_url("changelist"))
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        span = chart.SPANS.get(request.GET.get("span", ""), chart.SPANS["hour"])
+        drawn = chart.chart_of(span)
+        since = timezone.now() - timedelta(minutes=span.steps * span.step_minutes)
+        return self.render(
+            request,
+            "hooklane/dashboard.html",
+            title="Dashboard",
+            buttons=self.buttons(request),
+            history_url=self.operation_url("history", ALL_DELIVERY),
+            alarms=list(health.alarms()),
+            first_steps=None if Event.objects.exists() else self._first_steps(request),
+            tiles=health.tiles(drawn.totals),
+            chart=drawn,
+            span=span,
+            spans=chart.SPANS,
+            table=self.pages_of(request, Subscription) and health.worst_receivers(since),
+        )
+
+    def search_view(self, request: HttpRequest) -> HttpResponse:
+        searched = request.GET.get("q", "")[:300]
+        found = [row for row in search.find(searched) if self.pages_of(request, type(row))]
+        if len(found) == 1:
+            return HttpResponseRedirect(display.url_of(found[0]))
+        table = Table(
+            f"Results for {searched}",
+            ["Kind", "Found"],
+            [[capfirst(row._meta.verbose_name), display.link_to(row)] for row in found],
+            empty="No event, delivery, task, task webhook or app has this id. "
+            "It may have been pruned, or its publish refused or rolled back.",
+        )
+        return self.render(request, "hooklane/search.html", title="Search", table=table, searched=searched)
+
+    @operation(
+        "Pause all delivery",
+        note="Requests in flight finish. Events are still accepted, and waiting uses up no attempt.",
+        offered=lambda _: not status.paused(),
+        for_list=True,
+        dangerous=True,
+    )
+    def pause(self, request: HttpRequest) -> Done:
+        endpoints.pause_delivery()
+        return self._noted(request, "Paused all delivery.")
+
+    @operation("Resume delivery", offered=lambda _: status.paused(), for_list=True)
+    def resume(self, request: HttpRequest) -> Done:
+        endpoints.resume_delivery()
+        return self._noted(request, "Resumed delivery.")
+
+    @operation(
+        "Restore auto-disabled",
+        form=RestoreForm,
+        note="Enables each subscription that was auto-disabled in this span, retries what has failed for it "
+        "since the span began, and delivers the events that it missed.",
+        for_list=True,
+    )
+    def restore(self, request: HttpRequest, **span: Any) -> Done:
+        if not self.admin_site.get_model_admin(Subscription).has_change_permission(request):
+            raise PermissionDenied
+        restored = incidents.restore(**span)
+        LogEntry.objects.log_actions(request.user.pk, restored, CHANGE, "Restored after an incident.")  # type: ignore[arg-type]
+        count, since = display.counted(len(restored), "subscription"), display.exact_time(span["since"])
+        return self._noted(request, f"Restored {count}, auto-disabled since {since}.")
+
+    def _noted(self, request: HttpRequest, message: str) -> Done:
+        self.log_change(request, ALL_DELIVERY, message)
+        return Done(message)
+
+    def _first_steps(self, request: HttpRequest) -> dict[str, Any]:
+        app = App.objects.first()
+        own_type = EventType.objects.exclude(code__in=catalogue.BUILT_IN).first()
+        steps = (
+            ("Add an app", "openplatform_app", "for a developer who is to get webhooks", app),
+            ("Add an event type", "openplatform_eventtype", "or use a built-in one", own_type),
+            (
+                "Add a subscription",
+                "openplatform_subscription",
+                "with the URL of the app's receiver, and send it a test",
+                Subscription.objects.exists(),
+            ),
+        )
+        return {
+            "steps": [
+                (display.link(self.adding_url(request, model), text), why, done)
+                for text, model, why, done in steps
+            ],
+            "url": request.build_absolute_uri("/api/events"),
+            "type": own_type or "cms.content.published",
+            "client_id": app or "CLIENT_ID",
+        }

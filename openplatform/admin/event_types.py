@@ -1,0 +1,67 @@
+"""The catalogue of event types."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.http import HttpRequest
+
+from openplatform import catalogue
+from openplatform.models import EventType
+from webhooks.admin import display
+from webhooks.admin.forms import EditForm, JsonField, OperationForm, changes
+from webhooks.admin.operations import Done, operation
+from webhooks.admin.pages import Pages
+from webhooks.errors import Conflict
+
+
+class TypeFields(OperationForm):
+    label = forms.CharField(max_length=200, required=False)
+    description = forms.CharField(
+        max_length=catalogue.LONGEST_DESCRIPTION, required=False, widget=forms.Textarea({"rows": 3})
+    )
+    schema = JsonField(rows=12, help_text="A JSON Schema that the data of each event must meet.")
+
+
+class NewTypeForm(TypeFields):
+    code = forms.CharField(help_text="Such as order.created.")
+    field_order = ("code",)
+
+
+class EditTypeForm(EditForm, TypeFields):
+    pass
+
+
+@admin.register(EventType)
+class EventTypePages(Pages):
+    list_display = ("code", "label", "has_schema")
+    ordering = ("code",)
+    search_fields = ("code", "label")
+
+    @admin.display(description="Schema")
+    def has_schema(self, kind: EventType) -> object:
+        return display.shown(bool(kind.schema_version))
+
+    def facts(self, kind: EventType) -> dict[str, object]:
+        deliveries = display.page_url("webhooks_delivery", event_type=kind.code)
+        return {
+            "Label": kind.label,
+            "Description": kind.description,
+            "Deliveries": display.link(deliveries, "Of this type"),
+        }
+
+    def details(self, request: HttpRequest, kind: EventType) -> dict[str, Any]:
+        if kind.schema is None:
+            return {}
+        return {"document": {"title": "Schema", "text": display.indented(kind.schema)}}
+
+    @operation("Add an event type", form=NewTypeForm, for_list=True)
+    def add(self, request: HttpRequest, code: str, **fields: Any) -> Done:
+        if EventType.objects.filter(code=code).exists():
+            raise Conflict("code: this type exists already")
+        return Done(f"Added the type {code}.", made=catalogue.put_event_type(code, **fields))
+
+    @operation("Edit", form=EditTypeForm)
+    def edit(self, request: HttpRequest, kind: EventType, **fields: Any) -> Done:
+        catalogue.put_event_type(kind.code, **fields)
+        return Done(changes(fields))

@@ -1,0 +1,132 @@
+"""What the dashboard says of the service: its alarms, its figures and its worst receivers."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from django.db.models import Count, Max, Min, Q
+
+from openplatform.models import App, Subscription
+from webhooks.admin import display
+from webhooks.admin.display import Tone
+from webhooks.admin.pages import PANEL_ROWS, Table
+from webhooks.engine import status, tallies
+from webhooks.engine.verdicts import Outcome
+from webhooks.models import Delivery, Queue
+
+GOOD_SUCCESS_RATE, BAD_SUCCESS_RATE = 0.95, 0.5
+LATE_SECONDS = 60
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    note: str
+    tone: Tone
+    url: str
+
+
+def deliveries_url(**query: object) -> str:
+    return display.page_url("webhooks_delivery", **query)
+
+
+def alarms() -> Iterator[str]:
+    if since := status.paused_since():
+        yield f"All delivery was paused {display.relative_time(since)}. Events are still accepted and kept."
+    if not status.live_workers():
+        yield "No worker is running, so nothing is sent. Events are still accepted and kept."
+    if not status.beat_is_alive():
+        yield "No beat is running, so later retries and the work of lost workers wait."
+
+
+def tiles(counts: Counter[str]) -> list[Tile]:
+    backlog, workers, beat = status.backlog(), status.live_workers(), status.beat_is_alive()
+    late, unfinished = backlog.oldest_due_seconds, deliveries_url(status="unfinished")
+    waiting = f"{backlog.by_state['waiting']:,} waiting for a retry"
+    return [
+        _success_rate(counts),
+        Tile(
+            "Latency, median",
+            _latency(counts, 0.5),
+            f"p95 {_latency(counts, 0.95)}",
+            "plain",
+            deliveries_url(),
+        ),
+        Tile("Backlog", f"{backlog.total:,}", waiting, "plain", unfinished),
+        Tile(
+            "Oldest due",
+            display.duration(late),
+            "has waited to be sent",
+            "warning" if late > LATE_SECONDS else "plain",
+            unfinished,
+        ),
+        Tile("Workers", f"{workers:,}", "alive", "good" if workers else "bad", unfinished),
+        Tile("Beat", "alive" if beat else "down", "runs the sweep", "good" if beat else "bad", unfinished),
+    ]
+
+
+def worst_receivers(since: datetime) -> Table:
+    """By queue, so that thousands of task webhooks at one dead origin show as one receiver."""
+    retrying = Q(state=Delivery.State.RETRYING)
+    failed = Q(state=Delivery.State.FAILED, pk__gte=_first_delivery_since(since))
+    counted = {
+        name: Counter(
+            dict(Delivery.objects.filter(rows).values_list("endpoint__queue_id").annotate(n=Count("*")))
+        )
+        for name, rows in {"retrying": retrying, "failed": failed}.items()
+    }
+    worst = [pk for pk, _ in (counted["retrying"] + counted["failed"]).most_common(PANEL_ROWS)]
+    queues = Queue.objects.filter(closed_at=None).in_bulk(worst)
+    apps = App.objects.in_bulk({queue.tenant_id for queue in queues.values()})
+    subscriptions = {one.queue_id: one for one in Subscription.objects.filter(queue__in=worst)}
+    rows = []
+    for queue in (queues[pk] for pk in worst if pk in queues):
+        subscription = subscriptions.get(queue.pk)
+        its = {"endpoint": subscription.pk} if subscription else {"queue": queue.pk}
+        rows.append(
+            [
+                display.link_to(subscription) if subscription else "Task webhooks",
+                display.shown(apps.get(queue.tenant_id)),
+                display.masked_url(subscription.url if subscription else queue.shared_origin),
+                *(
+                    display.link(deliveries_url(status=name, **its), f"{counts[queue.pk]:,}")
+                    for name, counts in counted.items()
+                ),
+                display.badge("auto-disabled", "bad")
+                if subscription and subscription.auto_disabled_at
+                else "",
+            ]
+        )
+    links = {"Auto-disabled": display.page_url("openplatform_subscription", status="auto-disabled")}
+    headings = ["Endpoint", "App", "URL", "Retrying", "Failed", ""]
+    return Table("Worst endpoints", headings, rows, links, empty="Nothing is failing.")
+
+
+def _success_rate(counts: Counter[str]) -> Tile:
+    attempts = counts[Outcome.SUCCEEDED] + counts[Outcome.RETRIED] + counts[Outcome.FAILED]
+    url = deliveries_url(status="failed")
+    if not attempts:
+        return Tile("Success rate", display.NOTHING, "no attempts", "plain", url)
+    rate = counts[Outcome.SUCCEEDED] / attempts
+    tone: Tone = "good" if rate >= GOOD_SUCCESS_RATE else "warning" if rate >= BAD_SUCCESS_RATE else "bad"
+    # Rounded down, so that 100% means that nothing failed.
+    shown = f"{math.floor(rate * 1000) / 10:g}%"
+    return Tile("Success rate", shown, f"of {display.counted(attempts, 'attempt')}", tone, url)
+
+
+def _latency(counts: Counter[str], share: float) -> str:
+    bound = status.latency_bound_ms(counts, share)
+    if bound is None:
+        return display.NOTHING
+    return f"> {tallies.BUCKET_BOUNDS[-2]:,} ms" if bound == math.inf else f"≤ {bound:,} ms"
+
+
+def _first_delivery_since(moment: datetime) -> int:
+    """Ids rise with time, so bisecting them stands in for an index."""
+    ends = Delivery.objects.aggregate(first=Min("pk", default=0), last=Max("pk", default=-1))
+    times = Delivery.objects.order_by("pk").values_list("created_at", flat=True)
+    ids = range(ends["first"], ends["last"] + 1)
+    return ids.start + bisect_left(ids, moment, key=lambda pk: times.filter(pk__gte=pk).first() or moment)

@@ -1,0 +1,34 @@
+"""Form fields and filters that several pages use."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib.admin import SimpleListFilter
+from django.db.models import Q
+from django.utils import timezone
+
+from openplatform.models import App
+from webhooks.admin import filters
+from webhooks.admin.forms import OperationForm, TimeField
+
+
+class AppField(forms.CharField):
+    """Typed, since a list to choose from would grow with the platform."""
+
+    def clean(self, value: Any) -> App | None:
+        client_id = super().clean(value)
+        app = App.objects.filter(client_id=client_id).first()
+        if client_id and app is None:
+            raise forms.ValidationError("There is no app with this client id.")
+        return app
+
+
+class SpanForm(OperationForm):
+    since = TimeField(initial=lambda: timezone.now() - timedelta(days=1))
+    until = TimeField(required=False, help_text="Empty means now.")
+
+
+def by_app(condition: Callable[[int], Q]) -> type[SimpleListFilter]:
+    return filters.by_row("app", "app", App.objects.values_list("client_id", flat=True), condition)

@@ -1,0 +1,224 @@
+"""Subscriptions, and all that an operator can do to one."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest
+
+from openplatform import replays, subscriptions
+from openplatform.admin.shared import AppField, SpanForm, by_app
+from openplatform.models import App, ReplayJob, Subscription
+from webhooks.admin import display, filters
+from webhooks.admin.forms import EditForm, JsonField, OperationForm, SecretField, WordsField, changes
+from webhooks.admin.operations import Done, operation
+from webhooks.admin.pages import PANEL_ROWS, Pages, Table
+from webhooks.credentials import Undecryptable, unseal
+from webhooks.models import Delivery
+
+ENABLED, DISABLED = subscriptions.STATUSES
+
+
+class SubscriptionFields(OperationForm):
+    api_names = {"signMode": "style", "clientId": "app"}
+
+    name = forms.CharField(max_length=200)
+    url = forms.CharField(label="URL")
+    events = WordsField(forms.CharField(), help_text="Types, or wildcards such as cms.*. Empty means all.")
+    filter = JsonField(rows=2, help_text='Such as {"order.status": ["paid", "shipped"]}.')
+    style = forms.ChoiceField(label="Sign mode", choices=Subscription.SignMode)
+    headers = JsonField(rows=2, help_text='Such as {"X-Token": "..."}. A masked value stays as it is.')
+    max_concurrency = forms.IntegerField(label="Requests at once", initial=100)
+    rate_limit = forms.IntegerField(
+        label="Requests a second", required=False, help_text="Empty is unlimited."
+    )
+    ordered = forms.BooleanField(required=False, help_text="One at a time, in the order of publishing.")
+
+    def clean_headers(self) -> dict[str, str]:
+        headers = self.cleaned_data["headers"] or {}
+        if not isinstance(headers, dict) or not all(isinstance(value, str) for value in headers.values()):
+            raise forms.ValidationError("must be an object whose values are strings")
+        return headers
+
+
+class NewSubscriptionForm(SubscriptionFields):
+    app = AppField(help_text="Its client id.")
+    secret = SecretField(help_text="Left empty, one is made up.")
+    field_order = ("app",)
+
+
+class EditSubscriptionForm(EditForm, SubscriptionFields):
+    def current_values(self, row: Subscription) -> dict[str, Any]:
+        return {
+            **{name: getattr(row, name) for name in ("name", "url", "events", "style")},
+            **{name: getattr(row.queue, name) for name in ("max_concurrency", "rate_limit", "ordered")},
+            "filter": row.filter or None,
+            "headers": subscriptions.masked_headers(row) or None,
+        }
+
+
+class NewSecretForm(OperationForm):
+    overlap_seconds = forms.IntegerField(
+        label="Overlap, in seconds", initial=0, help_text="Requests are signed with both secrets for so long."
+    )
+    secret = SecretField(help_text="Left empty, one is made up.")
+
+
+def is_enabled(subscription: Subscription) -> bool:
+    return subscription.status == ENABLED
+
+
+@admin.register(Subscription)
+class SubscriptionPages(Pages):
+    list_display = (
+        "name",
+        "of_app",
+        "address",
+        "state",
+        "failures",
+        display.time_column("last_delivery_at", "Last delivery"),
+    )
+    list_filter = (
+        filters.one_of(
+            "status",
+            "status",
+            {
+                "enabled": ("Enabled", Q(status=ENABLED)),
+                "failing": ("Failing", Q(status=ENABLED, consecutive_failures__gt=0)),
+                "disabled": ("Disabled", Q(status=DISABLED)),
+                "auto-disabled": ("Auto-disabled", Q(auto_disabled_at__isnull=False)),
+            },
+        ),
+        by_app(lambda pk: Q(app_id=pk)),
+    )
+    search_fields = ("name", "app__client_id")
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Subscription]:
+        return Subscription.objects.select_related("app", "queue")
+
+    @admin.display(description="App")
+    def of_app(self, subscription: Subscription) -> str:
+        return display.link_to(subscription.app)
+
+    @admin.display(description="URL")
+    def address(self, subscription: Subscription) -> str:
+        return display.masked_url(subscription.url)
+
+    @admin.display(description="Status")
+    def state(self, subscription: Subscription) -> str:
+        if subscription.auto_disabled_at:
+            return display.badge("auto-disabled", "bad")
+        return display.badge(subscription.status, "good" if is_enabled(subscription) else "plain")
+
+    @admin.display(description="Failures in a row", ordering="consecutive_failures")
+    def failures(self, subscription: Subscription) -> int:
+        return subscription.consecutive_failures
+
+    def facts(self, subscription: Subscription) -> dict[str, object]:
+        queue = subscription.queue
+        limits = ["In order" if queue.ordered else f"{queue.max_concurrency:,} at once"]
+        limits += [f"{queue.rate_limit:,} a second"] if queue.rate_limit else []
+        return {
+            "Status": self.state(subscription),
+            "URL": self.address(subscription),
+            "App": subscription.app,
+            "Events": display.codes(subscription.events) or "All",
+            "Filter": display.code(display.indented(subscription.filter)) if subscription.filter else None,
+            "Sign mode": subscription.style,
+            "Headers": display.codes(subscriptions.masked_headers(subscription)),
+            "Limits": ", ".join(limits),
+            "Failures in a row": subscription.consecutive_failures,
+            "Last delivery": subscription.last_delivery_at,
+            "Created": subscription.created_at,
+        }
+
+    def details(self, request: HttpRequest, subscription: Subscription) -> dict[str, Any]:
+        return {
+            "summary": _trouble(subscription),
+            "tone": "bad",
+            "tables": [self.deliveries_table(request, subscription), _jobs(subscription)],
+        }
+
+    @operation("Add a subscription", form=NewSubscriptionForm, for_list=True)
+    def add(self, request: HttpRequest, app: App, **fields: Any) -> Done:
+        subscription, secret = subscriptions.create_subscription(app, **fields)
+        return Done("Added the subscription. Its requests are signed with this secret.", subscription, secret)
+
+    @operation("Enable", offered=lambda row: not is_enabled(row), in_bulk=True)
+    def enable(self, request: HttpRequest, subscription: Subscription) -> Done:
+        subscriptions.update_subscription(subscription, status=ENABLED)
+        return Done("Enabled. To catch up, recover its failures and replay the events that it missed.")
+
+    @operation("Send a test")
+    def test(self, request: HttpRequest, subscription: Subscription) -> Done:
+        delivery = Delivery(pk=subscriptions.send_test(subscription))
+        return Done(f"Queued the test as delivery {delivery.pk}.", made=delivery)
+
+    @operation("Edit", form=EditSubscriptionForm)
+    def edit(self, request: HttpRequest, subscription: Subscription, **fields: Any) -> Done:
+        subscriptions.update_subscription(subscription, **fields)
+        return Done(changes(fields))
+
+    @operation(
+        "Recover",
+        form=SpanForm,
+        note="Retries every final failure among the events that were accepted in this span.",
+        offered=is_enabled,
+    )
+    def recover(self, request: HttpRequest, subscription: Subscription, **span: Any) -> Done:
+        return _started(replays.start_job(subscription, ReplayJob.Kind.RECOVER, **span))
+
+    @operation(
+        "Replay missed",
+        form=SpanForm,
+        note="Delivers the matching events of this span that never had a delivery to this subscription.",
+        offered=is_enabled,
+    )
+    def replay_missed(self, request: HttpRequest, subscription: Subscription, **span: Any) -> Done:
+        return _started(replays.start_job(subscription, ReplayJob.Kind.REPLAY_MISSED, **span))
+
+    @operation("Rotate the secret", form=NewSecretForm, note="Without an overlap, the old one stops at once.")
+    def rotate_secret(self, request: HttpRequest, subscription: Subscription, **fields: Any) -> Done:
+        return Done("Rotated the secret.", secret=subscriptions.regenerate_secret(subscription, **fields))
+
+    @operation(
+        "Disable",
+        note="Deliveries that are still queued fail unsent. They and later events can be sent afterwards.",
+        offered=is_enabled,
+        in_bulk=True,
+    )
+    def disable(self, request: HttpRequest, subscription: Subscription) -> Done:
+        subscriptions.update_subscription(subscription, status=DISABLED)
+        return Done("Disabled.")
+
+    @operation("Delete", note="It gets no further attempt, and its log is removed for good.", dangerous=True)
+    def delete(self, request: HttpRequest, subscription: Subscription) -> Done:
+        subscriptions.delete_subscription(subscription)
+        return Done("Deleted the subscription.")
+
+
+def _trouble(subscription: Subscription) -> str:
+    if subscription.auto_disabled_at:
+        return (
+            f"Failures disabled it {display.relative_time(subscription.auto_disabled_at)}. Once its receiver "
+            "is mended: enable it, recover its failures, and replay the events that it missed."
+        )
+    try:
+        unseal(subscription.sealed_credentials)
+    except Undecryptable as error:
+        return f"{error}, so nothing is sent."
+    return ""
+
+
+def _started(job: ReplayJob) -> Done:
+    late = " The span begins before the history that is kept." if job.began_before_history else ""
+    return Done(f"Started job {job.pk}: {job.kind} since {display.exact_time(job.since)}.{late}")
+
+
+def _jobs(subscription: Subscription) -> Table | None:
+    rows = [
+        [job.pk, job.kind, job.status, f"{job.scheduled:,}", *map(display.exact_time, (job.since, job.until))]
+        for job in subscription.jobs.order_by("-pk")[:PANEL_ROWS]
+    ]
+    return Table("Jobs", ["Job", "Kind", "Status", "Queued", "Since", "Until"], rows) if rows else None

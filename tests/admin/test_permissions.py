@@ -1,0 +1,116 @@
+"""Every admin route, as operators with too few rights and with odd input. These run in this process."""
+
+import pytest
+from django.contrib import admin
+from django.contrib.auth.models import Permission, User
+from django.core import serializers
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+import openplatform
+from openplatform import accounts, keys, subscriptions
+from openplatform.models import EventType, Notice
+from webhooks.admin import display
+from webhooks.admin.pages import Pages
+from webhooks.models import Dashboard, Delivery, Event
+from webhooks.taskhooks import registrations, tasks
+
+pytestmark = pytest.mark.django_db
+
+ALL_PAGES = [pages for pages in admin.site._registry.values() if isinstance(pages, Pages)]
+ODD = ["x", "-1", "9" * 30, "\0", "'; --", "<b>", "²"]
+
+
+@pytest.fixture
+def rows(settings):
+    settings.OPEN_WEBHOOK_ALLOWED_HOSTS = "127.0.0.1"
+    app = accounts.create_app(name="Shop", site_ids=[3])
+    subscription, _ = subscriptions.create_subscription(app, name="Hook", url="http://127.0.0.1:9/")
+    openplatform.publish("cms.content.updated", {}, site_id=3)
+    task = tasks.create_task(agent_id="agent", client_id=app.client_id)
+    made = [
+        app,
+        subscription,
+        task,
+        registrations.set_webhook(task, url="http://127.0.0.1:9/"),
+        keys.create_key(app=app)[0],
+        Notice.objects.create(app=app, subscription_id=1, delivery_id=1, detail="HTTP 404"),
+        Dashboard(pk=1),
+        *(model.objects.first() for model in (Delivery, Event, EventType)),
+    ]
+    return {type(row): row for row in made}
+
+
+def operator(client, *actions):
+    user = User.objects.create_user("operator", is_staff=True)
+    for action in actions:
+        user.user_permissions.add(*Permission.objects.filter(codename__startswith=f"{action}_"))
+    client.force_login(user)
+
+
+def urls_to_read(rows):
+    for pages in ALL_PAGES:
+        row = rows[pages.model]
+        yield from (
+            pages.operation_url("changelist"),
+            display.url_of(row),
+            pages.operation_url("history", row),
+        )
+        if hasattr(pages, "download"):
+            yield pages.operation_url("payload", row)
+
+
+def test_a_view_only_operator_sees_every_page_and_can_change_nothing(client, rows):
+    operator(client, "view")
+    for url in urls_to_read(rows):
+        page = client.get(url, follow=True)
+        assert page.status_code == 200, url
+        assert b'<form method="post" action="/admin/' not in page.content.replace(b"logout-form", b""), url
+
+    with CaptureQueriesContext(connection) as queries:
+        for pages in ALL_PAGES:
+            row = rows[pages.model]
+            for name, one in pages.operations.items():
+                assert (
+                    client.post(pages.operation_url(name, None if one.for_list else row)).status_code == 403
+                )
+                client.post(pages.operation_url("changelist"), {"action": name, "_selected_action": row.pk})
+    assert [query for query in queries if query["sql"].startswith(("INSERT", "UPDATE", "DELETE"))] == []
+
+
+def test_staff_without_rights_see_and_find_nothing(client, rows):
+    operator(client)
+
+    assert {client.get(url, follow=True).status_code for url in urls_to_read(rows)} == {403}
+    found = client.get("/admin/webhooks/dashboard/search/", {"q": rows[Event].uuid})
+    assert b"No event, delivery" in found.content
+    assert b"Backlog" not in client.get("/admin/").content
+
+
+def test_no_row_can_be_written_through_djangos_own_forms(client, rows):
+    operator(client, "view", "add", "change", "delete")
+    before = serializers.serialize("json", Delivery.objects.all())
+
+    for model in (Delivery, Event, Notice):
+        url = display.url_of(rows[model])
+        assert client.post(url, {"state": "succeeded"}).status_code == 403
+        assert client.post(url.replace("change", "delete"), {"post": "yes"}).status_code == 404
+        listed = url.partition(f"{rows[model].pk}/")[0]
+        client.post(listed, {"action": "delete_selected", "_selected_action": rows[model].pk, "post": "yes"})
+        assert model.objects.filter(pk=rows[model].pk).exists()
+    assert serializers.serialize("json", Delivery.objects.all()) == before
+
+
+@pytest.mark.parametrize("odd", ODD)
+def test_odd_input_is_never_a_server_error(client, rows, odd):
+    operator(client, "view", "add", "change")
+    for pages in ALL_PAGES:
+        listed = pages.operation_url("changelist")
+        for name in ("q", "before", "span", "o", "p", *(one.parameter_name for one in pages.list_filter)):
+            assert client.get(listed, {name: odd}).status_code < 500
+        assert client.get(f"{listed}{odd}/change/").status_code < 500
+        for name, one in pages.operations.items():
+            if one.form:
+                url = pages.operation_url(name, None if one.for_list else rows[pages.model])
+                assert client.post(url, dict.fromkeys(one.form.base_fields, odd)).status_code < 500
+    assert client.get("/admin/webhooks/dashboard/search/", {"q": odd}).status_code == 200

@@ -1,0 +1,43 @@
+"""Pages whose rows have a payload, which they show indented and offer byte for byte."""
+
+from typing import Any
+
+import msgspec
+from django.core.exceptions import PermissionDenied
+from django.http import Http404, HttpRequest, HttpResponse
+from django.urls import URLPattern, path
+
+from webhooks.admin.logs import LogPages
+
+LONGEST_SHOWN = 50_000
+
+
+class PayloadPages(LogPages):
+    def payload_of(self, row: Any) -> bytes:
+        raise NotImplementedError
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(self.download)
+        return [path("<int:pk>/payload/", view, name=self.url_name("payload")), *super().get_urls()]
+
+    def details(self, request: HttpRequest, row: Any) -> dict[str, Any]:
+        payload = self.payload_of(row)
+        text = msgspec.json.format(payload).decode()
+        return {
+            "document": {
+                "title": "Payload",
+                "text": text[:LONGEST_SHOWN],
+                "url": self.operation_url("payload", row),
+                "note": len(text) > LONGEST_SHOWN and f"This is the start of {len(payload):,} bytes.",
+            }
+        }
+
+    def download(self, request: HttpRequest, pk: int) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        if (row := self.get_object(request, str(pk))) is None:
+            raise Http404
+        disposition = f'attachment; filename="{self.opts.model_name}-{pk}.json"'
+        return HttpResponse(
+            self.payload_of(row), "application/json", headers={"Content-Disposition": disposition}
+        )
