@@ -1,8 +1,10 @@
 """Timed runs: their size, their CPU use, and the checks without which a figure doesn't count."""
 
 import statistics
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from benchmarks.payloads import Payload
@@ -78,6 +80,24 @@ def median_rate(bench: Bench, run: Callable[[int], Run]) -> float:
 
 def percentile(values: Sequence[float], percent: int) -> float:
     return statistics.quantiles(values, n=100, method="inclusive")[percent - 1]
+
+
+@contextmanager
+def peak_memory(processes: Sequence[Process]) -> Iterator[list[float]]:
+    """Gives a list that holds, at the end, the most megabytes that any of them had."""
+    peak, done = [0.0], threading.Event()
+
+    def watch() -> None:
+        while not done.wait(0.2):
+            peak[0] = max(peak[0], *(process.memory_bytes() / 1e6 for process in processes))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peak
+    finally:
+        done.set()
+        watcher.join()
 
 
 def secret_for(path: str) -> str:

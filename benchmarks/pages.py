@@ -14,12 +14,14 @@ LIMIT_MS = 300
 SLOWEST_SHOWN = 8
 
 NOTICES = """
-INSERT INTO openplatform_notice (app_id, type, subscription_id, delivery_id, detail, auto_disabled, created_at)
+INSERT INTO openplatform_notice
+    (app_id, type, subscription_id, delivery_id, detail, auto_disabled, created_at)
 SELECT tenant_id, 'open-platform.webhook.delivery_failed', endpoint_id, id, 'HTTP 404', false, finished_at
 FROM webhooks_delivery WHERE state = 'failed' ORDER BY id
 """
 TASKS = """
-INSERT INTO webhooks_task (task_id, agent_id, context_id, tenant_id, client_id, status, created_at, changed_at)
+INSERT INTO webhooks_task
+    (task_id, agent_id, context_id, tenant_id, client_id, status, created_at, changed_at)
 SELECT uuid, 'agent', uuid, app.id, client_id, 'completed', event.created_at, event.created_at
 FROM webhooks_event event JOIN openplatform_app app ON audience = 'app:' || app.id ORDER BY event.id
 """

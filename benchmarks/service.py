@@ -5,13 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any
 
 import msgspec
 
 from benchmarks.measuring import Bench, Run, Stopwatch, require, secret_for, verify_arrivals
-from benchmarks.payloads import Payload
-from benchmarks.publisher import encode_post, send
+from benchmarks.payloads import SMALL, Payload
+from benchmarks.publisher import encode_post, send, send_paced
 from benchmarks.sink import Sink, WrongResult
 from tests.harness.api import EVENT_TYPE, unique
 from tests.harness.processes import Process
@@ -70,6 +71,24 @@ class Service:
     def batch(self, events: Sequence[tuple[Subscriber, Payload]]) -> Call:
         body = {"events": [payload.event_for(app.client_id) for app, payload in events]}
         return Call(self.post("/api/events/batch", body), [path for app, _ in events for path in app.paths])
+
+    def publish_many(self, apps: Sequence[Subscriber], events_each: int) -> None:
+        """Without waiting for the deliveries."""
+        events = zip(cycle(apps), islice(cycle(SMALL), len(apps) * events_each))
+        while batch := list(islice(events, 1000)):
+            send(self.stack.url, [self.batch(batch).request], clients=1)
+
+    def publish_timed(self, app: Subscriber, *, rate: float, count: int) -> None:
+        """Evenly, and stamped, so that a `timed` path of the sink records each event's latency."""
+
+        def stamped(now: float) -> bytes:
+            data = msgspec.json.encode({"sentAt": now, "order": SMALL[0].data})
+            return self.single(app, Payload(EVENT_TYPE, msgspec.Raw(data))).request
+
+        send_paced(self.stack.url, stamped, count, rate, clients=min(16, max(1, round(rate / 10))))
+
+    def latencies_ms(self, path: str) -> list[float]:
+        return [seconds * 1000 for seconds in self.sink.report().latencies[path]]
 
     def run_calls(self, calls: Sequence[Call], clients: int) -> Run:
         requests = [call.request for call in calls]

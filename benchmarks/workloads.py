@@ -6,14 +6,10 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
-import msgspec
-
 from benchmarks.measuring import Bench, Stopwatch, median_rate, percentile, secret_for
 from benchmarks.payloads import SMALL, Payload
-from benchmarks.publisher import send_paced
 from benchmarks.seed import seed
 from benchmarks.service import Call, Service, Subscriber, running
-from tests.harness.api import EVENT_TYPE
 from tests.harness.stack import Procfile
 
 BATCH_SIZE = 100
@@ -112,17 +108,10 @@ def latency(bench: Bench, *, rate: float, percent: int) -> float:
         (app,) = service.add_apps(1, 1, prefix="/timed/")
         (path,) = app.paths
 
-        def stamped(now: float) -> bytes:
-            data = msgspec.json.encode({"sentAt": now, "order": SMALL[0].data})
-            return service.single(app, Payload(EVENT_TYPE, msgspec.Raw(data))).request
-
         def measure(seconds: float) -> float:
             count = max(2, round(rate * seconds))
-            clients = min(SINGLE_CLIENTS, max(1, round(rate / 10)))
-            run = service.run(
-                lambda: send_paced(service.stack.url, stamped, count, rate, clients), {path: count}
-            )
-            delays = [delay * 1000 for delay in bench.sink.report().latencies[path]]
+            run = service.run(lambda: service.publish_timed(app, rate=rate, count=count), {path: count})
+            delays = service.latencies_ms(path)
             print(f"  p50 {percentile(delays, 50):.1f} ms, p99 {percentile(delays, 99):.1f} ms; {run}")
             return percentile(delays, percent)
 

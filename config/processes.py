@@ -15,6 +15,7 @@ from kombu import Connection
 from config import environment
 from webhooks.celery import QUEUE, app
 from webhooks.db import UNAVAILABLE, borrowed_connection, on_postgresql
+from webhooks.engine import heartbeats
 from webhooks.engine.sweeping import schedule_sweep
 
 logger = logging.getLogger("hooklane.processes")
@@ -63,6 +64,7 @@ def run_beat() -> None:
         try:
             with borrowed_connection():
                 schedule_sweep()
+                heartbeats.note_beat()
                 logger.info("beat ready")
                 Service(app, scheduler_cls=app.conf.beat_scheduler).start()
             return

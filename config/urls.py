@@ -4,6 +4,7 @@ from django.views.generic import RedirectView
 
 from config import probes
 from config.metrics import MetricsViewSet
+from config.openapi import views as openapi
 
 urlpatterns = [
     path("", include("openplatform.urls")),
@@ -11,6 +12,8 @@ urlpatterns = [
     path("healthz", probes.healthz),
     path("readyz", probes.readyz),
     path("metrics", MetricsViewSet.as_view({"get": "list"})),
+    path("api/schema", openapi.schema),
+    path("api/docs", openapi.browser),
     path("admin/", admin.site.urls),
     path("", RedirectView.as_view(url="/admin/", http_method_names=["get", "head"])),
 ]

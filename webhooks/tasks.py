@@ -13,7 +13,6 @@ from webhooks.engine.lanes import LaneReport
 from webhooks.engine.sweeping import SWEEP
 from webhooks.engine.waking import acknowledge
 from webhooks.engine.worker import Worker
-from webhooks.models import Heartbeat
 
 logger = logging.getLogger("hooklane.tasks")
 
@@ -93,4 +92,4 @@ def _leave_worker(**_: Any) -> None:
 @signals.before_task_publish.connect(sender=SWEEP)
 def _note_that_beat_is_alive(**_: Any) -> None:
     with suppress(*UNAVAILABLE):
-        heartbeats.beat("beat", Heartbeat.Role.BEAT)
+        heartbeats.note_beat()

@@ -26,9 +26,9 @@ class SubscriptionFields(OperationForm):
     name = forms.CharField(max_length=200)
     url = forms.CharField(label="URL")
     events = WordsField(forms.CharField(), help_text="Types, or wildcards such as cms.*. Empty means all.")
-    filter = JsonField(rows=2, help_text='Such as {"order.status": ["paid", "shipped"]}.')
+    filter = JsonField(rows=4, help_text='Such as {"order.status": ["paid", "shipped"]}.')
     style = forms.ChoiceField(label="Sign mode", choices=Subscription.SignMode)
-    headers = JsonField(rows=2, help_text='Such as {"X-Token": "..."}. A masked value stays as it is.')
+    headers = JsonField(rows=4, help_text='Such as {"X-Token": "..."}. A masked value stays as it is.')
     max_concurrency = forms.IntegerField(label="Requests at once", initial=100)
     rate_limit = forms.IntegerField(
         label="Requests a second", required=False, help_text="Empty is unlimited."

@@ -1,6 +1,5 @@
 """/api/app-webhooks"""
 
-from contextlib import suppress
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -16,7 +15,7 @@ from openplatform.models import App, EventType, ReplayJob, Subscription
 from openplatform.subscriptions import MASK, STATUSES
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.fields import StrictSerializer, Text, Time
-from webhooks.errors import Forbidden, Invalid, Refusal
+from webhooks.errors import Forbidden, Invalid
 
 
 class Flag(serializers.BooleanField):
@@ -113,8 +112,7 @@ class SubscriptionViewSet(AppApiViewSet):
     def is_essential(self) -> bool:
         """An app that is out of quota can still stop deliveries, and replace a secret that has leaked."""
         if self.action in ("update", "partial_update"):
-            with suppress(Refusal):
-                return self.body.get("status") == Subscription.Status.DISABLED
+            return self.peek().get("status") == Subscription.Status.DISABLED
         return self.action == "regenerate_secret"
 
     def list(self, request: Request) -> Response:

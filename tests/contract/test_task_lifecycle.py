@@ -4,9 +4,9 @@ import re
 import uuid
 from itertools import pairwise
 
+from tests.contract.checks import TASKS, at_once, task_refusal
 from tests.harness.api import AGENT, data_of, unique
 from tests.harness.receiver import HOLD, Reply
-from tests.taskhooks.checks import TASKS, at_once, refusal
 
 FINAL = ["completed", "failed", "canceled", "timeout", "rejected"]
 
@@ -23,7 +23,7 @@ def test_a_task_id_is_taken_once_for_an_agent(api, app):
     fields = {"client_id": app.client_id, "task_id": unique("job.1")}
     answers = at_once(api, [("POST", TASKS, fields)] * 4)
     assert sorted(answer.status_code for answer in answers) == [201, 409, 409, 409]
-    assert refusal(api.post(TASKS, fields), 409, "conflict").startswith("task_id")
+    assert task_refusal(api.post(TASKS, fields), 409, "conflict").startswith("task_id")
     data_of(api.post("/api/v1/agents/another/tasks", fields), 201)
 
 
@@ -54,7 +54,7 @@ def test_a_final_status_can_be_repeated_but_never_left(api, app):
         ended = task.report(status)
         assert (ended["status"], ended["final"]) == (status, True)
         assert task.report(status) == ended
-        assert status in refusal(api.post(f"{task.path}/status", {"status": "running"}), 409, "conflict")
+        assert status in task_refusal(api.post(f"{task.path}/status", {"status": "running"}), 409, "conflict")
 
 
 def test_repeating_a_status_sends_nothing_and_cancelled_is_read_as_canceled(app, receiver):
@@ -138,9 +138,9 @@ def test_a_deleted_apps_tasks_are_gone_and_their_ids_are_free(api, app, receiver
     data_of(api.delete(f"/api/apps/{app.client_id}"))
     heir = api.make_app(clientId=app.client_id)
     for task in (hooked, bare):
-        refusal(heir.api.get(task.path), 404, "not_found")
-        refusal(heir.api.get(f"{task.path}/webhooks"), 404, "not_found")
-        refusal(api.post(f"{task.path}/status", {"status": "running"}), 404, "not_found")
+        task_refusal(heir.api.get(task.path), 404, "not_found")
+        task_refusal(heir.api.get(f"{task.path}/webhooks"), 404, "not_found")
+        task_refusal(api.post(f"{task.path}/status", {"status": "running"}), 404, "not_found")
 
     again = heir.make_task(task_id=hooked.id)
     assert data_of(heir.api.get(f"{again.path}/webhooks")) == {"webhooks": []}

@@ -54,9 +54,23 @@ class GuardedView(APIView):
         """Whether the call goes through even when the app's quota is spent."""
         return False
 
-    @cached_property
+    @property
     def body(self) -> dict[str, Any]:
-        return bodies.read_object(self.request)
+        if isinstance(self._read, Refusal):
+            raise self._read
+        return self._read
+
+    def peek(self) -> dict[str, Any]:
+        """The body before the gate has admitted the call, whose refusal comes before a bad body's."""
+        return {} if isinstance(self._read, Refusal) else self._read
+
+    @cached_property
+    def _read(self) -> dict[str, Any] | Refusal:
+        """A body can be read only once, so a refusal is kept too."""
+        try:
+            return bodies.read_object(self.request)
+        except Refusal as refusal:
+            return refusal
 
     def validated(self, serializer: type[BaseSerializer[Any]], data: Any = None, **options: Any) -> Any:
         """The fields of the body, or of `data`."""

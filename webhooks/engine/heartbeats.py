@@ -19,6 +19,11 @@ def beat(name: str, role: Heartbeat.Role) -> None:
         Heartbeat.objects.get_or_create(name=name, defaults={"role": role, "seen_at": timezone.now()})
 
 
+def note_beat() -> None:
+    """All beats share a row."""
+    beat("beat", Heartbeat.Role.BEAT)
+
+
 def alive(role: Heartbeat.Role) -> QuerySet[Heartbeat]:
     interval = WORKER_INTERVAL if role == Heartbeat.Role.WORKER else timedelta(seconds=conf().sweep_interval)
     return Heartbeat.objects.filter(

@@ -1,14 +1,12 @@
 """What the REST and A2A views share, and the REST API's envelope."""
 
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from rest_framework.exceptions import ValidationError
 from rest_framework.response import Response
 from rest_framework.viewsets import ViewSetMixin
 
-from webhooks.api import bodies
 from webhooks.api.views import GuardedView
 from webhooks.errors import Forbidden, InvalidJson, Refusal
 from webhooks.models import Task
@@ -37,16 +35,6 @@ def success(data: Any, status: int = 200) -> Response:
 
 
 class TaskView(GuardedView):
-    @cached_property
-    def body(self) -> dict[str, Any]:
-        if isinstance(self._read, Refusal):
-            raise self._read
-        return self._read
-
-    def peek(self) -> dict[str, Any]:
-        """The body before the gate has admitted the call, whose refusal comes before a bad body's."""
-        return {} if isinstance(self._read, Refusal) else self._read
-
     def own_task(self, task_id: str) -> Task:
         task = tasks.get_task(agent_id=self.kwargs["agent_id"], task_id=task_id)
         if not self.caller.reaches(task.tenant_id):
@@ -59,13 +47,6 @@ class TaskView(GuardedView):
             same = registrations.matching(task, url=clean_url(url), renderer=renderer, config_id=config_id)
             return same.exists()
         return False
-
-    @cached_property
-    def _read(self) -> dict[str, Any] | Refusal:
-        try:
-            return bodies.read_object(self.request)
-        except Refusal as refusal:
-            return refusal
 
 
 class TaskApiViewSet(ViewSetMixin, TaskView):
