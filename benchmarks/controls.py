@@ -103,7 +103,7 @@ def replays(service: Service, count: int = 100_000) -> None:
         require("requests after two calls", sink.count(app.paths[0]), count)
         p99 = percentile(service.latencies_ms(live.paths[0]), 99)
         print(
-            f"{kind} of {count:,}: the call {call_ms:.0f} ms, all sent in {seconds:.0f} s, live p99 {p99:.0f} ms"
+            f"{kind} of {count:,}: the call {call_ms:.0f} ms, sent in {seconds:.0f} s, live p99 {p99:.0f} ms"
         )
         service.stack.query("UPDATE webhooks_delivery SET state = 'failed'")
 

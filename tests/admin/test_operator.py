@@ -220,3 +220,10 @@ def test_repeated_failed_logins_are_locked_out(open_admin, stack):
     assert "locked" in page.inner_text("body")
     page.goto("/admin/")
     expect(page.locator("#login-form")).to_be_visible()
+
+
+@on_procfile
+def test_the_api_browser_needs_no_other_host(page):
+    page.goto("/api/docs")
+
+    expect(page.locator("#swagger-ui")).to_contain_text("Publish a batch, all or none")

@@ -1,0 +1,122 @@
+"""The commands, as a user runs them."""
+
+import re
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness.api import Api, data_of, eventually
+from tests.harness.ports import LOOPBACK, free_port
+from tests.harness.processes import Process
+from tests.harness.stack import ROOT, SECRETS
+
+SERVERS = {"DATABASE_URL": f"postgres://{LOOPBACK}:1/none", "REDIS_URL": f"redis://{LOOPBACK}:1/0"}
+
+
+@pytest.fixture
+def run_in_background(tmp_path):
+    started = []
+
+    def start(*arguments, ready):
+        process = Process(arguments[0], [sys.executable, str(ROOT / "manage.py"), *arguments], tmp_path, {})
+        process.is_ready = lambda: ready in process.log()
+        started.append(process)
+        process.start()
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+
+
+def test_a_first_serve_keeps_its_secrets_private_prints_credentials_once_and_holds_its_folder(make_embedded):
+    stack = make_embedded(fresh=True)
+
+    Api(stack.url).log_in(*re.search(r"Admin login: +(\S+) / (\S+)", stack.logs()).groups())
+    data_of(stack.api.get("/api/apps"))
+    for name in ("secrets.json", "hooklane.sqlite3"):
+        assert stat.S_IMODE((stack.data_dir / name).stat().st_mode) == 0o600
+    second = stack.manage("serve", "--port", str(free_port()), check=False)
+    assert (second.returncode, "another `serve` holds" in second.stderr) == (1, True)
+    stack.restart()
+    assert "oag_" not in stack.process.log(this_run=True)
+    assert not re.search("WARNING|ERROR|Traceback", stack.logs())
+
+
+@pytest.mark.parametrize(
+    ("command", "env", "named"),
+    [
+        ("web", {}, "DATABASE_URL and REDIS_URL"),
+        ("worker", {"REDIS_URL": SERVERS["REDIS_URL"]}, "DATABASE_URL"),
+        ("serve", {"DATABASE_URL": SERVERS["DATABASE_URL"]}, "REDIS_URL"),
+        ("beat", SERVERS, "SECRET_KEY"),
+        ("release", SERVERS | SECRETS | {"WEBHOOK_ENCRYPTION_KEYS": "short"}, "WEBHOOK_ENCRYPTION_KEYS"),
+        ("release", SERVERS | SECRETS | {"DATABASE_URL": "postgres://me:hu/sh@db/x"}, "DATABASE_URL"),
+        ("serve", {"WEBHOOK_LEASE": "10"}, "WEBHOOK_LEASE"),
+        ("serve", {"OPEN_WEBHOOK_RETRY_DELAYS": "1m,5m"}, "OPEN_WEBHOOK_RETRY_DELAYS"),
+        ("serve", {"ALLOWED_HOSTS": "https://example.com"}, "ALLOWED_HOSTS"),
+        ("serve", {"EMAIL_URL": "mail.example.com"}, "EMAIL_URL"),
+        ("serve", {"WEBHOOK_CA_BUNDLE": "missing.pem"}, "WEBHOOK_CA_BUNDLE"),
+    ],
+)
+def test_a_bad_setting_stops_start_up_by_its_name(tmp_path, command, env, named):
+    result = subprocess.run(
+        [sys.executable, ROOT / "manage.py", command],
+        env=env,
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+    assert named in result.stderr
+    assert "hu/sh" not in result.stderr
+
+
+def test_create_key_prints_only_the_key(stack, api, app):
+    made = stack.manage("create_key", "--app", app.client_id, "--scope", "open:webhook:view")
+    refused = stack.manage("create_key", "--app", "nobody", check=False)
+
+    assert re.fullmatch("oag_[0-9a-f]{64}\n", made.stdout)
+    client = api.with_key(made.stdout.strip())
+    assert (client.get("/api/app-webhooks").status_code, client.post("/api/app-webhooks").status_code) == (
+        200,
+        403,
+    )
+    assert (refused.returncode, refused.stdout, "--app" in refused.stderr) == (1, "", True)
+
+
+@pytest.mark.parametrize("stack", ["embedded"], indirect=True)
+def test_listen_says_whether_each_signature_is_valid(run_in_background, app, tmp_path):
+    port = free_port()
+    url = f"http://{LOOPBACK}:{port}"
+    secret = app.subscribe(f"{url}/plain")["secret"]
+    app.subscribe(f"{url}/standard", signMode="standard", secret=secret)
+    app.subscribe(f"{url}/other")
+    listener = run_in_background("listen", "--port", str(port), "--secret", secret, ready="Listening")
+
+    app.publish("Ж")
+
+    app.wait_for_deliveries(2)
+    app.wait_for_deliveries(status="failed")
+    verdicts = dict(re.findall(r"POST /(\w+) .* signature (\w+)", listener.log()))
+    assert verdicts == {"plain": "valid", "standard": "valid", "other": "INVALID"}
+    assert not (tmp_path / ".hooklane").exists()
+
+
+def test_the_demo_shows_signed_deliveries_and_a_retry_and_exempts_only_its_receiver(
+    run_in_background, receiver
+):
+    port = free_port()
+    demo = run_in_background("demo", "--port", str(port), ready="on their way")
+
+    eventually(lambda: "Attempt: 2  signature valid -> 200" in demo.log())
+
+    assert re.findall(r"signature (\w+) -> (\d+)", demo.log()).count(("valid", "200")) == 3
+    api = Api(f"http://{LOOPBACK}:{port}", re.search("oag_[0-9a-f]{64}", demo.log())[0])
+    other = {"clientId": "demo-shop", "name": "Other", "url": receiver.url()}
+    assert api.post("/api/app-webhooks", other).json()["message"].startswith("url")
+    assert demo.terminate() == 0
