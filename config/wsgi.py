@@ -1,37 +1,43 @@
-"""Pages go through all of Django's middleware. The API and the probes need none of it, and skip it."""
+"""Pages go through Django's own handler. The API and the probes need none of its middleware or signals,
+which would cost a publish more than its SQL does."""
 
 import os
 from collections.abc import Iterable
 from typing import Any
 
-import django
 from django.core.handlers.exception import convert_exception_to_response
-from django.core.handlers.wsgi import WSGIHandler
+from django.core.handlers.wsgi import WSGIRequest
+from django.core.wsgi import get_wsgi_application
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
+from django.urls import resolve
+
+from config.collector import tune_collector
+from webhooks.db import borrowed_connection
 
 PAGES = ("/admin", "/static/", "/api/docs")
 PROBES = ("/healthz", "/readyz")
 
-
-class ApiHandler(WSGIHandler):
-    def load_middleware(self, is_async: bool = False) -> None:
-        self._view_middleware = self._template_response_middleware = self._exception_middleware = []  # type: ignore[var-annotated]
-        self._middleware_chain = convert_exception_to_response(self._respond)
-
-    def _respond(self, request: HttpRequest) -> HttpResponseBase:
-        if request.path not in PROBES:
-            request.get_host()
-        response = self._get_response(request)  # type: ignore[attr-defined]
-        response["Content-Length"] = len(response.content)
-        response["X-Content-Type-Options"] = "nosniff"
-        return response
-
-
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
-django.setup(set_prefix=False)
-_pages, _api = WSGIHandler(), ApiHandler()
+_pages = get_wsgi_application()
+tune_collector()
 
 
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-    return (_pages if environ["PATH_INFO"].startswith(PAGES) else _api)(environ, start_response)
+    if environ["PATH_INFO"].startswith(PAGES):
+        return _pages(environ, start_response)
+    with borrowed_connection():
+        response: Any = _call_view(WSGIRequest(environ))
+    body = response.content
+    headers = [*response.items(), ("Content-Length", str(len(body))), ("X-Content-Type-Options", "nosniff")]
+    start_response(f"{response.status_code} {response.reason_phrase}", headers)
+    # A server writes a list in one piece, and streams anything else.
+    return [b"" if environ["REQUEST_METHOD"] == "HEAD" else body]
+
+
+@convert_exception_to_response
+def _call_view(request: HttpRequest) -> HttpResponseBase:
+    if request.path not in PROBES:
+        request.get_host()
+    view, args, kwargs = resolve(request.path_info)
+    return view(request, *args, **kwargs)

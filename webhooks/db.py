@@ -5,6 +5,7 @@ import re
 import types
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
 from typing import Any, get_args
@@ -177,12 +178,26 @@ def take_lock(lock: Lock) -> None:
         _TAKE_LOCK(lock=lock.value)
 
 
+_is_borrowed = ContextVar("is_borrowed", default=False)
+
+
 @contextmanager
 def borrowed_connection() -> Iterator[None]:
-    """For a greenlet or thread outside a request, which would otherwise keep its connection for ever."""
+    """Gives the connection back to the pool at the end. A greenlet or thread would keep it for ever."""
+    token = _is_borrowed.set(True)
     try:
         yield
     finally:
+        release_connection()
+        _is_borrowed.reset(token)
+
+
+def release_connection() -> None:
+    """Call it before waiting for anything but the database, or a few who wait could hold the whole pool.
+
+    Outside `borrowed_connection` it does nothing, as the connection is then a host project's own.
+    """
+    if _is_borrowed.get():
         for connection in connections.all(initialized_only=True):
-            if not connection.in_atomic_block:
+            if connection.connection is not None and not connection.in_atomic_block:
                 connection.close()

@@ -1,7 +1,7 @@
 """Lets the concurrent requests of one process share a transaction.
 
-A transaction costs about as much for twenty events as for one. Nobody waits for company: a group is
-whatever arrived while the one before it was being committed.
+A transaction costs about as much for twenty events as for one. A group is whatever arrived while
+the one before it was being committed, and while more kept arriving. A lone caller waits for nobody.
 """
 
 import threading
@@ -12,13 +12,16 @@ from typing import Generic, TypeVar
 
 from django.db import connection
 
-from webhooks.db import UNAVAILABLE
+from webhooks.db import UNAVAILABLE, release_connection
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 # A group that waits for a lock, or for the database, holds up the next for no longer than this.
 PATIENCE_SECONDS = 0.1
+# A group closes when nobody has joined it for this long.
+LULL_SECONDS = 0.0004
+FULL_GROUP = 32
 
 
 class _Group(Generic[Item, Outcome]):
@@ -35,11 +38,13 @@ class GroupCommit(Generic[Item, Outcome]):
         self._open: _Group[Item, Outcome] = _Group()
         self._joining = threading.Lock()
         self._turn = threading.Lock()
+        self._last_size = 0
 
     def __call__(self, item: Item) -> Outcome:
         """Returns once the item is committed. Inside a transaction it shares with nobody."""
         if connection.in_atomic_block:
             return self._commit([item])[0]
+        release_connection()
         with self._joining:
             group, place = self._open, len(self._open.items)
             group.items.append(item)
@@ -53,8 +58,7 @@ class GroupCommit(Generic[Item, Outcome]):
         try:
             try:
                 has_turn = self._turn.acquire(timeout=PATIENCE_SECONDS)
-                # Lets in the requests that have arrived already.
-                time.sleep(0)
+                self._gather(group)
             finally:
                 with self._joining:
                     self._open = _Group()
@@ -67,3 +71,12 @@ class GroupCommit(Generic[Item, Outcome]):
         finally:
             if has_turn:
                 self._turn.release()
+
+    def _gather(self, group: _Group[Item, Outcome]) -> None:
+        # Lets in the requests that have arrived already.
+        time.sleep(0)
+        size = 0
+        while max(self._last_size, len(group.items)) > 1 and size < len(group.items) < FULL_GROUP:
+            size = len(group.items)
+            time.sleep(LULL_SECONDS)
+        self._last_size = len(group.items)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from webhooks import json_input
+from webhooks.db import release_connection
 from webhooks.errors import Invalid
 from webhooks.transport.guard import check_url
 from webhooks.transport.urls import clean_url
@@ -22,6 +23,7 @@ def naming(field: str) -> Iterator[None]:
 
 def checked_url(text: str) -> str:
     """It may wait for DNS, so call it outside a transaction."""
+    release_connection()
     with naming("url"):
         url = clean_url(text)
         check_url(url)

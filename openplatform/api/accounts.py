@@ -4,11 +4,11 @@ from typing import Any
 
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from openplatform import accounts, keys
 from openplatform.api.base import MAX_ID, AppApiViewSet, found, success
 from openplatform.models import App
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer, Text, Time
 
 
@@ -57,23 +57,23 @@ class AppViewSet(AppApiViewSet):
         ["list", "create", "retrieve", "update", "partial_update", "destroy"], (keys.MANAGE_APPS,)
     )
 
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request) -> JsonResponse:
         return self.page(App.objects.prefetch_related("grants"), self.query(), AppSerializer)
 
-    def create(self, request: Request) -> Response:
+    def create(self, request: Request) -> JsonResponse:
         return success(AppSerializer(accounts.create_app(**self.validated(AppSerializer))).data)
 
-    def retrieve(self, request: Request, client_id: str) -> Response:
+    def retrieve(self, request: Request, client_id: str) -> JsonResponse:
         return success(AppSerializer(_app(client_id)).data)
 
-    def update(self, request: Request, client_id: str) -> Response:
+    def update(self, request: Request, client_id: str) -> JsonResponse:
         app = accounts.update_app(_app(client_id), **self.validated(AppSerializer, partial=True))
         return success(AppSerializer(app).data)
 
-    def partial_update(self, request: Request, client_id: str) -> Response:
+    def partial_update(self, request: Request, client_id: str) -> JsonResponse:
         return self.update(request, client_id)
 
-    def destroy(self, request: Request, client_id: str) -> Response:
+    def destroy(self, request: Request, client_id: str) -> JsonResponse:
         accounts.delete_app(_app(client_id))
         return success(None)
 
@@ -81,14 +81,14 @@ class AppViewSet(AppApiViewSet):
 class KeyViewSet(AppApiViewSet):
     scopes = dict.fromkeys(["list", "create", "destroy"], (keys.MANAGE_APPS,))
 
-    def list(self, request: Request, client_id: str) -> Response:
+    def list(self, request: Request, client_id: str) -> JsonResponse:
         return self.page(_keys(client_id), self.query(), KeySerializer)
 
-    def create(self, request: Request, client_id: str) -> Response:
+    def create(self, request: Request, client_id: str) -> JsonResponse:
         row, key = keys.create_key(app=_app(client_id), **self.validated(KeySerializer))
         return success({**KeySerializer(row).data, "key": key})
 
-    def destroy(self, request: Request, client_id: str, pk: str) -> Response:
+    def destroy(self, request: Request, client_id: str, pk: str) -> JsonResponse:
         keys.revoke_key(found(_keys(client_id), "key", pk=pk))
         return success(None)
 

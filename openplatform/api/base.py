@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
 from rest_framework import serializers
-from rest_framework.response import Response
 from rest_framework.viewsets import ViewSetMixin
 
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.views import GuardedView
 from webhooks.errors import NotFound
 
@@ -20,8 +20,8 @@ def error_envelope(status: int, message: str) -> dict[str, Any]:
     return {"code": status, "message": message, "data": None}
 
 
-def success(data: Any, status: int = 200) -> Response:
-    return Response({"code": 0, "message": "success", "data": data}, status)
+def success(data: Any, status: int = 200) -> JsonResponse:
+    return JsonResponse({"code": 0, "message": "success", "data": data}, status)
 
 
 def found(rows: QuerySet[M], what: str, **lookup: Any) -> M:
@@ -52,7 +52,7 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
         given = {name: value for name, value in self.request.query_params.items() if str(value).strip()}
         return dict(self.validated(shape, given))
 
-    def page(self, rows: QuerySet[M], query: dict[str, Any], show: Callable[..., Any]) -> Response:
+    def page(self, rows: QuerySet[M], query: dict[str, Any], show: Callable[..., Any]) -> JsonResponse:
         page, size = query.pop("page"), query.pop("pageSize")
         rows, start = rows.filter(**query), (page - 1) * size
         total = rows.count()

@@ -6,11 +6,11 @@ from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from openplatform import deliveries
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, found, success
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, gate
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer, Text, Time
 from webhooks.models import Attempt, Delivery
 from webhooks.transport.urls import mask_url
@@ -114,23 +114,23 @@ class DeliveryViewSet(AppApiViewSet):
         "batch_retry": [MANAGE_WEBHOOKS],
     }
 
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request) -> JsonResponse:
         query = self.query(DeliveryQuery)
         if client_id := query.pop("client_id", None):
             query["tenant_id"] = gate().tenant_of(client_id) or 0
         return self.page(shown_deliveries(self.caller.tenant_id), query, DeliverySerializer)
 
-    def retrieve(self, request: Request, pk: str) -> Response:
+    def retrieve(self, request: Request, pk: str) -> JsonResponse:
         delivery = found(shown_deliveries(self.caller.tenant_id), "delivery", pk=pk)
         return success(DeliveryDetailSerializer(delivery).data)
 
     @action(detail=True, methods=["post"])
-    def retry(self, request: Request, pk: str) -> Response:
+    def retry(self, request: Request, pk: str) -> JsonResponse:
         deliveries.retry(found(deliveries.visible_to(self.caller.tenant_id), "delivery", pk=pk))
         return success({"deliveryId": int(pk)})
 
     @action(detail=False, methods=["post"], url_path="batch-retry")
-    def batch_retry(self, request: Request) -> Response:
+    def batch_retry(self, request: Request) -> JsonResponse:
         chosen = deliveries.visible_to(self.caller.tenant_id).filter(
             pk__in=self.validated(BatchRetrySerializer)["ids"]
         )

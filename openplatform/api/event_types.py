@@ -2,12 +2,12 @@
 
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from openplatform import catalogue
 from openplatform.api.base import AppApiViewSet, found, success
 from openplatform.keys import MANAGE_APPS
 from openplatform.models import EventType
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer, Text
 
 
@@ -23,13 +23,13 @@ class EventTypeViewSet(AppApiViewSet):
     lookup_value_regex = "[^/]+"
     scopes = {"list": [], "retrieve": [], "update": [MANAGE_APPS]}
 
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request) -> JsonResponse:
         return self.page(EventType.objects.all(), self.query(), EventTypeSerializer)
 
-    def retrieve(self, request: Request, code: str) -> Response:
+    def retrieve(self, request: Request, code: str) -> JsonResponse:
         return success(EventTypeSerializer(found(EventType.objects.all(), "event type", code=code)).data)
 
-    def update(self, request: Request, code: str) -> Response:
+    def update(self, request: Request, code: str) -> JsonResponse:
         return success(
             EventTypeSerializer(catalogue.put_event_type(code, **self.validated(EventTypeSerializer))).data
         )

@@ -7,7 +7,6 @@ import msgspec
 from django.db.models import Count, QuerySet
 from rest_framework.decorators import action
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from openplatform import audiences, drafts
 from openplatform.api.base import AppApiViewSet, found, success
@@ -15,7 +14,7 @@ from openplatform.api.deliveries import STATES, DeliverySerializer, shown_delive
 from openplatform.keys import PUBLISH_EVENTS
 from openplatform.publishing import Published, publish_drafts
 from webhooks.api.access import VIEW_WEBHOOKS
-from webhooks.api.bodies import read_text
+from webhooks.api.bodies import JsonResponse, read_text
 from webhooks.group_commit import GroupCommit
 from webhooks.models import Event
 
@@ -34,16 +33,16 @@ class EventViewSet(AppApiViewSet):
         "retrieve": [VIEW_WEBHOOKS, PUBLISH_EVENTS],
     }
 
-    def create(self, request: Request) -> Response:
+    def create(self, request: Request) -> JsonResponse:
         draft = drafts.from_json(read_text(request, limit=drafts.MAX_EVENT_BYTES))
         return success(_receipt(_publish_in_a_group(draft)), 202)
 
     @action(detail=False, methods=["post"])
-    def batch(self, request: Request) -> Response:
+    def batch(self, request: Request) -> JsonResponse:
         batch = drafts.batch_from_json(read_text(request, limit=drafts.MAX_BATCH_BYTES))
         return success({"events": [_receipt(one) for one in publish_drafts(batch, name_index=True)]}, 202)
 
-    def retrieve(self, request: Request, pk: str) -> Response:
+    def retrieve(self, request: Request, pk: str) -> JsonResponse:
         event = found(self._readable(), "event", uuid=pk)
         body = drafts.read_body(event.body)
         deliveries = shown_deliveries(self.caller.tenant_id).filter(event=event)

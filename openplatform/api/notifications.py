@@ -2,12 +2,12 @@
 
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from openplatform import notices
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery
 from openplatform.models import Notice
 from webhooks.api.access import VIEW_WEBHOOKS
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Text, Time
 
 
@@ -32,6 +32,6 @@ class NoticeQuery(PageQuery):
 class NoticeViewSet(AppApiViewSet):
     scopes = {"list": [VIEW_WEBHOOKS]}
 
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request) -> JsonResponse:
         rows = notices.visible_to(self.caller.tenant_id).select_related("app")
         return self.page(rows, self.query(NoticeQuery), NoticeSerializer)

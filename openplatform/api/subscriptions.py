@@ -6,7 +6,6 @@ from django.db.models import Q, QuerySet
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from openplatform import replays, subscriptions
 from openplatform.api.base import AppApiViewSet, PageQuery, found, success
@@ -14,6 +13,7 @@ from openplatform.api.event_types import EventTypeSerializer
 from openplatform.models import App, EventType, ReplayJob, Subscription
 from openplatform.subscriptions import MASK, STATUSES
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer, Text, Time
 from webhooks.errors import Forbidden, Invalid
 
@@ -115,62 +115,62 @@ class SubscriptionViewSet(AppApiViewSet):
             return self.peek().get("status") == Subscription.Status.DISABLED
         return self.action == "regenerate_secret"
 
-    def list(self, request: Request) -> Response:
+    def list(self, request: Request) -> JsonResponse:
         rows, query = self._rows(), self.query(SubscriptionQuery)
         if keyword := query.pop("keyword", None):
             rows = rows.filter(Q(name__icontains=keyword) | Q(url__icontains=keyword))
         return self.page(rows, query, SubscriptionSerializer)
 
-    def create(self, request: Request) -> Response:
+    def create(self, request: Request) -> JsonResponse:
         fields = self.validated(NewSubscriptionSerializer)
         subscription, secret = subscriptions.create_subscription(
             self._app(fields.pop("client_id", None)), **fields
         )
         return success({**SubscriptionSerializer(subscription).data, "secret": secret})
 
-    def retrieve(self, request: Request, pk: str) -> Response:
+    def retrieve(self, request: Request, pk: str) -> JsonResponse:
         return success(SubscriptionSerializer(self._one(pk)).data)
 
-    def update(self, request: Request, pk: str) -> Response:
+    def update(self, request: Request, pk: str) -> JsonResponse:
         subscription = self._one(pk)
         if "secret" in self.body:
             raise Invalid("secret: change it with POST /api/app-webhooks/{id}/regenerate-secret")
         fields = self.validated(SubscriptionSerializer, partial=True)
         return success(SubscriptionSerializer(subscriptions.update_subscription(subscription, **fields)).data)
 
-    def partial_update(self, request: Request, pk: str) -> Response:
+    def partial_update(self, request: Request, pk: str) -> JsonResponse:
         return self.update(request, pk)
 
-    def destroy(self, request: Request, pk: str) -> Response:
+    def destroy(self, request: Request, pk: str) -> JsonResponse:
         subscriptions.delete_subscription(self._one(pk))
         return success(None)
 
     @action(detail=False)
-    def events(self, request: Request) -> Response:
+    def events(self, request: Request) -> JsonResponse:
         return success(EventTypeSerializer(EventType.objects.order_by("code"), many=True).data)
 
     @action(detail=True, methods=["post"], url_path="regenerate-secret")
-    def regenerate_secret(self, request: Request, pk: str) -> Response:
+    def regenerate_secret(self, request: Request, pk: str) -> JsonResponse:
         secret = subscriptions.regenerate_secret(self._one(pk), **self.validated(NewSecretSerializer))
         return success({"id": int(pk), "secret": secret})
 
     @action(detail=True, methods=["post"])
-    def test(self, request: Request, pk: str) -> Response:
+    def test(self, request: Request, pk: str) -> JsonResponse:
         return success({"deliveryId": subscriptions.send_test(self._one(pk))})
 
     @action(detail=True, methods=["post"])
-    def recover(self, request: Request, pk: str) -> Response:
+    def recover(self, request: Request, pk: str) -> JsonResponse:
         return self._start_job(pk, ReplayJob.Kind.RECOVER)
 
     @action(detail=True, methods=["post"], url_path="replay-missed")
-    def replay_missed(self, request: Request, pk: str) -> Response:
+    def replay_missed(self, request: Request, pk: str) -> JsonResponse:
         return self._start_job(pk, ReplayJob.Kind.REPLAY_MISSED)
 
     @action(detail=True, url_path="jobs/(?P<job_id>[0-9]{1,18})")
-    def job(self, request: Request, pk: str, job_id: str) -> Response:
+    def job(self, request: Request, pk: str, job_id: str) -> JsonResponse:
         return success(JobSerializer(found(self._one(pk).jobs.all(), "job", pk=job_id)).data)
 
-    def _start_job(self, pk: str, kind: ReplayJob.Kind) -> Response:
+    def _start_job(self, pk: str, kind: ReplayJob.Kind) -> JsonResponse:
         return success({"jobId": replays.start_job(self._one(pk), kind, **self.validated(SpanSerializer)).pk})
 
     def _rows(self) -> QuerySet[Subscription]:

@@ -3,20 +3,21 @@
 from typing import Any
 
 import msgspec
-from django.http import HttpRequest, UnreadablePostError
-from rest_framework.negotiation import BaseContentNegotiation
-from rest_framework.renderers import BaseRenderer
+from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from rest_framework.request import Request
 
 from webhooks import json_input
+from webhooks.db import release_connection
 from webhooks.errors import Invalid, TooLarge
 
 MAX_REQUEST_BYTES = 64 * 1024
 
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
 def read_text(request: Request, *, limit: int = MAX_REQUEST_BYTES) -> str:
+    release_connection()
     raw = _read(request._request, limit)
     if raw is None or len(raw) > limit:
         raise TooLarge(f"body: larger than the limit of {limit:,} bytes")
@@ -43,20 +44,9 @@ def _read(request: HttpRequest, limit: int) -> bytes | None:
         raise Invalid("body: the connection broke before it was complete") from None
 
 
-class JsonRenderer(BaseRenderer):
-    media_type = "application/json"
-    format = "json"
-    charset = None
+class JsonResponse(HttpResponse):
+    """DRF's own response would negotiate, and go through Django's template machinery, to the same end."""
 
-    _encoder = msgspec.json.Encoder(enc_hook=str)
-
-    def render(self, data: Any, accepted_media_type: Any = None, renderer_context: Any = None) -> bytes:
-        return b"" if data is None else self._encoder.encode(data)
-
-
-class OnlyChoice(BaseContentNegotiation):
-    def select_parser(self, request: Request, parsers: Any) -> Any:
-        return parsers[0]
-
-    def select_renderer(self, request: Request, renderers: Any, format_suffix: Any = None) -> Any:
-        return renderers[0], renderers[0].media_type
+    def __init__(self, data: Any, status: int = 200, headers: dict[str, str] | None = None) -> None:
+        body = b"" if data is None else _ENCODER.encode(data)
+        super().__init__(body, "application/json", status, headers=headers)

@@ -11,8 +11,8 @@ from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
 from rest_framework import exceptions
 from rest_framework.parsers import JSONParser
+from rest_framework.renderers import JSONRenderer
 from rest_framework.request import Request
-from rest_framework.response import Response
 from rest_framework.serializers import BaseSerializer
 from rest_framework.settings import api_settings
 from rest_framework.views import APIView
@@ -20,8 +20,9 @@ from rest_framework.views import APIView
 from webhooks import json_input
 from webhooks.api import bodies
 from webhooks.api.access import Caller, gate
+from webhooks.api.bodies import JsonResponse
 from webhooks.credentials import Undecryptable
-from webhooks.db import UNAVAILABLE
+from webhooks.db import UNAVAILABLE, borrowed_connection
 from webhooks.errors import Invalid, RateLimited, Refusal
 
 logger = logging.getLogger("hooklane.api")
@@ -35,8 +36,7 @@ class GuardedView(APIView):
     throttle_classes = ()
     versioning_class = None
     parser_classes = (JSONParser,)
-    renderer_classes = (bodies.JsonRenderer,)
-    content_negotiation_class = bodies.OnlyChoice
+    renderer_classes = (JSONRenderer,)
     http_method_names = ["get", "post", "put", "patch", "delete", "head"]
 
     # By action, or for a plain view by method: the scopes of which a key needs one. None listed: any key.
@@ -81,7 +81,8 @@ class GuardedView(APIView):
     # A host's ATOMIC_REQUESTS would hold the lock on the app's count of calls for the whole call.
     @transaction.non_atomic_requests
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
-        return super().dispatch(request, *args, **kwargs)
+        with borrowed_connection():
+            return super().dispatch(request, *args, **kwargs)
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         self.format_kwarg = None
@@ -94,7 +95,7 @@ class GuardedView(APIView):
         if query := request.META.get("QUERY_STRING"):
             json_input.check_text(dict(parse_qsl(query, errors="surrogateescape")), name="query")
 
-    def handle_exception(self, exc: Exception) -> Response:
+    def handle_exception(self, exc: Exception) -> JsonResponse:
         status, message = _describe(exc)
         headers = {}
         if status == 401:
@@ -103,9 +104,9 @@ class GuardedView(APIView):
             headers["Retry-After"] = str(exc.retry_after)
         elif status == 503:
             headers["Retry-After"] = "1"
-        return Response(self.error_body(status, message, exc), status, headers=headers)
+        return JsonResponse(self.error_body(status, message, exc), status, headers=headers)
 
-    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Response:
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> JsonResponse:
         if hasattr(self, "caller"):
             gate().finish(request, self.caller, response.status_code)
         return super().finalize_response(request, response, *args, **kwargs)

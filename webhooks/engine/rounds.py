@@ -31,11 +31,11 @@ ROUND_REQUESTS = 500
 ROUND_BYTES = 16 * 2**20
 WORKER_BYTES = 80 * 2**20
 
-# A round has a fixed cost, so under load the next one is left to fill: this many seconds for each delivery
-# of the last. Where deliveries wait for a limit and not for a round, that would only slow them.
-LINGER = 0.008
-LINGER_BEHIND = 0.0002
-LONGEST_LINGER = 0.025
+# A round has a fixed cost, so under load the next one is left to fill. Each pair is the seconds to wait for
+# each delivery of the last round, and the most. The longer wait of the two counts.
+LINGERS = ((0.008, 0.025), (0.002, 0.05))
+# Where deliveries wait for a limit and not for a round, a long wait would only slow them.
+LINGERS_BEHIND = ((0.0001, 0.025),)
 # A full worker waits this long before it passes a wake-up on to the others.
 PASS_ON_SECONDS = 0.02
 LANE_MESSAGE_SECONDS = 2
@@ -68,7 +68,7 @@ class Rounds:
                 claimed = claim(room)
                 lanes = self._load(claimed)
             size = sum(lane.requests for lane in lanes.values())
-            self._linger = min(size * (LINGER_BEHIND if claimed.is_behind else LINGER), LONGEST_LINGER)
+            self._linger = _linger_after(size, is_behind=claimed.is_behind)
         if lanes:
             self._start(claimed.lease, lanes)
         if claimed.left_work:
@@ -159,6 +159,10 @@ class Rounds:
         ]
         if soon:
             gevent.spawn(self.countdowns.arm, map(tick_of, soon))
+
+
+def _linger_after(size: int, *, is_behind: bool) -> float:
+    return max(min(size * each, most) for each, most in (LINGERS_BEHIND if is_behind else LINGERS))
 
 
 def _give_back(lanes: list[Lane]) -> None:

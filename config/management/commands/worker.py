@@ -4,6 +4,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
+from config.collector import tune_collector
 from config.processes import WORKER_OPTIONS
 from webhooks.celery import app
 
@@ -14,5 +15,6 @@ class Command(BaseCommand):
 
     def handle(self, **_: Any) -> None:
         worker = app.Worker(hostname=f"hooklane@{socket.gethostname()}", quiet=True, **WORKER_OPTIONS)
+        tune_collector()
         worker.start()
         sys.exit(worker.exitcode)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Text
 from webhooks.errors import Invalid, InvalidJson, NotFound
 from webhooks.models import Task, TaskWebhook
@@ -149,13 +149,13 @@ class A2AView(TaskView):
             params.get("taskId", ""), url=str(params.get("url")), renderer=A2A, config_id=params.get("id")
         )
 
-    def post(self, request: Request, agent_id: str) -> Response:
+    def post(self, request: Request, agent_id: str) -> JsonResponse:
         method = self._checked_method()
         params = self.validated(method.params, self._params())
         result = method.run(self.own_task(params["taskId"]), params)
         if self._is_notification():
-            return Response(status=204)
-        return Response({"jsonrpc": "2.0", "id": self._call_id(), "result": result})
+            return JsonResponse(None, 204)
+        return JsonResponse({"jsonrpc": "2.0", "id": self._call_id(), "result": result})
 
     def error_body(self, status: int, message: str, error: Exception) -> Any:
         code = error.code if isinstance(error, RpcError) else _CODES.get(status, REFUSED)
@@ -163,7 +163,7 @@ class A2AView(TaskView):
         call_id = self._call_id() if hasattr(self, "caller") else None
         return {"jsonrpc": "2.0", "id": call_id, "error": {"code": code, "message": message}}
 
-    def handle_exception(self, exc: Exception) -> Response:
+    def handle_exception(self, exc: Exception) -> JsonResponse:
         response = super().handle_exception(exc)
         if response.status_code in _STATUSES_OF_CALLS:
             response.status_code = 200

@@ -4,9 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 from rest_framework.exceptions import ValidationError
-from rest_framework.response import Response
 from rest_framework.viewsets import ViewSetMixin
 
+from webhooks.api.bodies import JsonResponse
 from webhooks.api.views import GuardedView
 from webhooks.errors import Forbidden, InvalidJson, Refusal
 from webhooks.models import Task
@@ -30,8 +30,8 @@ def error_envelope(status: int, message: str, code: str = "") -> dict[str, Any]:
     return {"success": False, "error": {"code": code, "message": message}}
 
 
-def success(data: Any, status: int = 200) -> Response:
-    return Response({"success": True, "data": data}, status)
+def success(data: Any, status: int = 200) -> JsonResponse:
+    return JsonResponse({"success": True, "data": data}, status)
 
 
 class TaskView(GuardedView):

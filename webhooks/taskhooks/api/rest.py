@@ -5,35 +5,40 @@ from uuid import UUID
 
 from rest_framework.decorators import action
 from rest_framework.request import Request
-from rest_framework.response import Response
 
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
-from webhooks.errors import NotFound
+from webhooks.api.bodies import JsonResponse
+from webhooks.errors import NotFound, Refusal
+from webhooks.group_commit import GroupCommit
 from webhooks.models import TaskWebhook
 from webhooks.taskhooks import deliveries, registrations, renderers, tasks
 from webhooks.taskhooks.api import serializers
 from webhooks.taskhooks.api.base import TaskApiViewSet, success
+
+_report_in_a_group = GroupCommit(tasks.report_statuses)
 
 
 class TaskViewSet(TaskApiViewSet):
     lookup_field = "task_id"
     scopes = {"create": [WRITE_TASKS], "status": [WRITE_TASKS], "retrieve": [VIEW_WEBHOOKS, WRITE_TASKS]}
 
-    def create(self, request: Request, agent_id: str) -> Response:
+    def create(self, request: Request, agent_id: str) -> JsonResponse:
         task = tasks.create_task(agent_id=agent_id, **self.validated(serializers.NewTaskSerializer))
         return success(serializers.show_task(task), 201)
 
-    def retrieve(self, request: Request, agent_id: str, task_id: str) -> Response:
+    def retrieve(self, request: Request, agent_id: str, task_id: str) -> JsonResponse:
         return success(serializers.show_task(self.own_task(task_id)))
 
     @action(detail=True, methods=["post"])
-    def status(self, request: Request, agent_id: str, task_id: str) -> Response:
+    def status(self, request: Request, agent_id: str, task_id: str) -> JsonResponse:
         status = self.body.get("status")
         # The serializer is slow, and is needed only to word a refusal.
         if not status or len(self.body) > 1:
             self.validated(serializers.StatusReportSerializer)
-        task = tasks.report_status(agent_id=agent_id, task_id=task_id, status=self.body["status"])
-        return success(serializers.show_task(task))
+        outcome = _report_in_a_group(tasks.Report(agent_id, task_id, self.body["status"]))
+        if isinstance(outcome, Refusal):
+            raise outcome
+        return success(serializers.show_task(outcome))
 
 
 class TaskWebhookViewSet(TaskApiViewSet):
@@ -49,25 +54,25 @@ class TaskWebhookViewSet(TaskApiViewSet):
             self.kwargs["task_id"], url=str(body.get("url")), renderer=renderers.OPENAPI
         )
 
-    def list(self, request: Request, agent_id: str, task_id: str) -> Response:
+    def list(self, request: Request, agent_id: str, task_id: str) -> JsonResponse:
         webhooks = registrations.webhooks_of(self.own_task(task_id))
         return success(serializers.TaskWebhookListSerializer({"webhooks": webhooks}).data)
 
-    def create(self, request: Request, agent_id: str, task_id: str) -> Response:
+    def create(self, request: Request, agent_id: str, task_id: str) -> JsonResponse:
         task = self.own_task(task_id)
         webhook = registrations.set_webhook(task, **self.validated(serializers.SetWebhookSerializer))
         return success(serializers.TaskWebhookSerializer(webhook).data, 201)
 
-    def destroy(self, request: Request, agent_id: str, task_id: str, webhook_id: str) -> Response:
+    def destroy(self, request: Request, agent_id: str, task_id: str, webhook_id: str) -> JsonResponse:
         registrations.delete_webhook(_own_webhook(self, task_id, webhook_id))
-        return Response(status=204)
+        return JsonResponse(None, 204)
 
 
 class TaskDeliveryViewSet(TaskApiViewSet):
     lookup_field = "delivery_id"
     scopes = {"list": [VIEW_WEBHOOKS], "redeliver": [MANAGE_WEBHOOKS]}
 
-    def list(self, request: Request, agent_id: str, task_id: str, webhook_id: str) -> Response:
+    def list(self, request: Request, agent_id: str, task_id: str, webhook_id: str) -> JsonResponse:
         webhook = _own_webhook(self, task_id, webhook_id)
         limit = self.validated(serializers.LimitQuery, request.query_params)["limit"]
         rows = deliveries.log().filter(endpoint=webhook.pk).order_by("-pk")[:limit]
@@ -77,7 +82,7 @@ class TaskDeliveryViewSet(TaskApiViewSet):
     @action(detail=True, methods=["post"])
     def redeliver(
         self, request: Request, agent_id: str, task_id: str, webhook_id: str, delivery_id: str
-    ) -> Response:
+    ) -> JsonResponse:
         webhook = _own_webhook(self, task_id, webhook_id)
         delivery = deliveries.find(delivery_id)
         if delivery is None or delivery.endpoint_id != webhook.pk:
