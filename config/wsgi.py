@@ -26,13 +26,24 @@ tune_collector()
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
     if environ["PATH_INFO"].startswith(PAGES):
         return _pages(environ, start_response)
+    request = WSGIRequest(environ)
     with borrowed_connection():
-        response: Any = _call_view(WSGIRequest(environ))
+        response: Any = _call_view(request)
     body = response.content
     headers = [*response.items(), ("Content-Length", str(len(body))), ("X-Content-Type-Options", "nosniff")]
+    if response.status_code == 413 or _has_unread_body(request):
+        # The server may hang up rather than read the rest, and the client must not send its next call here.
+        headers.append(("Connection", "close"))
     start_response(f"{response.status_code} {response.reason_phrase}", headers)
     # A server writes a list in one piece, and streams anything else.
     return [b"" if environ["REQUEST_METHOD"] == "HEAD" else body]
+
+
+def _has_unread_body(request: Any) -> bool:
+    has_body = (
+        request.META.get("CONTENT_LENGTH", "") not in ("", "0") or "HTTP_TRANSFER_ENCODING" in request.META
+    )
+    return has_body and not request._read_started
 
 
 @convert_exception_to_response

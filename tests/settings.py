@@ -9,4 +9,5 @@ os.environ["OPEN_WEBHOOK_ALLOWED_HOSTS"] = ""
 
 from config.settings import *  # noqa: E402, F403
 
+DATABASES["default"]["TEST"] = {"NAME": str(environment.data_dir() / "test.sqlite3")}  # noqa: F405
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
-from functools import cached_property
 from typing import Any, get_args
 from uuid import UUID
 
@@ -21,6 +20,7 @@ from django.db import (
     connections,
     transaction,
 )
+from django.utils.functional import cached_property
 
 from webhooks.conf import conf
 

@@ -46,7 +46,7 @@ class HooklaneSchema(AutoSchema):
     def get_summary(self) -> str:
         return self.operation.summary
 
-    def get_description(self) -> str:
+    def get_description(self) -> str:  # type: ignore[override]
         scopes = getattr(self.view, "scopes", {}).get(self._action)
         return f"Needs the scope {' or '.join(f'`{scope}`' for scope in scopes)}." if scopes else ""
 

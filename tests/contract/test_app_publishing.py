@@ -3,13 +3,14 @@
 import json
 import socket
 import uuid
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.contract.checks import HOOKS, TASKS, at_once, on_procfile, refusal
-from tests.harness.api import EVENT_TYPE, data_of, eventually, unique
+from tests.harness.api import EVENT_TYPE, data_of, eventually, throughout, unique
 
 EVENTS, BATCH = "/api/events", "/api/events/batch"
 MIB = 2**20
@@ -211,3 +212,26 @@ def test_a_body_past_its_limit_is_refused_before_it_has_been_sent(api):
             with socket.create_connection((address.hostname, address.port), timeout=20) as connection:
                 connection.sendall(start)
                 assert connection.recv(12) == b"HTTP/1.1 413", path
+
+
+def test_a_call_whose_body_is_left_unread_does_not_break_the_clients_next_one(api, app):
+    for _ in range(20):
+        refusal(api.post(HOOKS, data=b" " * 70_000), 413)
+        refusal(api.post("/api/nothing", data=b" " * 70_000), 404)
+    for body in (raw_event(app, b"1"), iter([raw_event(app, b"1")])):
+        assert api.post(EVENTS, data=body).headers.get("Connection") != "close"
+
+
+def test_callers_that_wait_for_an_upload_or_a_shared_commit_hold_no_database_connection(make_procfile):
+    stack = make_procfile({"DATABASE_POOL_SIZE": 2}, workers=0, beats=0)
+    app, address = stack.api.make_app(), urlsplit(stack.url)
+    with ExitStack() as uploads:
+        # A key's first call is looked up in the database.
+        for key in [app.make_key()["key"] for _ in range(4)]:
+            upload = uploads.enter_context(socket.create_connection((address.hostname, address.port)))
+            head = f"POST {HOOKS} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n"
+            upload.sendall(f"{head}Content-Length: 100\r\n\r\n{{".encode())
+
+        throughout(lambda: stack.api.get("/readyz").status_code == 200, 0.5)
+        event = {"type": EVENT_TYPE, "clientId": app.client_id, "data": 1}
+        assert {answer.status_code for answer in at_once(stack.api, [("POST", EVENTS, event)] * 48)} == {202}

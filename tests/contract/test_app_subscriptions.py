@@ -117,7 +117,7 @@ BAD_FIELDS = [
 
 
 def test_a_bad_value_is_refused_by_its_field_and_nothing_is_stored(app, receiver):
-    hook = app.subscribe(receiver.url())
+    hook = app.subscribe(receiver.url(), events=[EVENT_TYPE])
     before = app.api.list_all(HOOKS)
 
     for fields in BAD_FIELDS:

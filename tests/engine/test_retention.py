@@ -6,8 +6,8 @@ from tests.harness.receiver import Reply
 
 LONG_AGO = "2020-01-01 00:00:00"
 TIMES = {
-    "webhooks_event": ["created_at"],
     "webhooks_delivery": ["finished_at"],
+    "webhooks_event": ["created_at"],
     "webhooks_task": ["created_at", "changed_at"],
     "openplatform_notice": ["created_at"],
     "openplatform_replayjob": ["created_at", "updated_at"],
@@ -19,9 +19,9 @@ def counts(stack):
     return {table: stack.query(f"SELECT count(*) FROM {table}")[0][0] for table in TABLES}
 
 
-def backdate(stack):
-    for table, columns in TIMES.items():
-        for column in columns:
+def backdate(stack, *tables):
+    for table in tables:
+        for column in TIMES[table]:
             stack.query(f"UPDATE {table} SET {column} = '{LONG_AGO}' WHERE {column} IS NOT NULL")
 
 
@@ -40,10 +40,13 @@ def test_what_ended_long_ago_goes_and_what_is_unfinished_or_recent_stays(make_st
         task.wait_for_deliveries(webhook_id)
     app.wait_for_deliveries(699)
 
-    backdate(stack)
+    # In the order that time would: a row that is passed while it must stay waits an hour for the next lap.
+    backdate(stack, "webhooks_delivery", "webhooks_event")
     recent = app.publish()
+    eventually(lambda: counts(stack)["webhooks_event"] == 2)
+    backdate(stack, "webhooks_task", "openplatform_notice", "openplatform_replayjob")
 
-    left = dict(zip(TABLES, [2, 3, 1, 0, 0, 3, 1], strict=True))
+    left = dict(zip(TABLES, [3, 2, 1, 0, 0, 3, 1], strict=True))
     eventually(lambda: counts(stack) == left, what=f"{left}")
     assert [row["eventId"] for row in app.deliveries() + waiting.deliveries()] == [recent, *[unfinished] * 2]
     assert [app.api.get(task.path).status_code for task in (ended, running)] == [404, 200]
@@ -56,6 +59,6 @@ def test_zero_days_keeps_everything(make_embedded, receiver):
     app.publish()
     app.wait_for_deliveries()
 
-    backdate(stack)
+    backdate(stack, *TIMES)
 
     throughout(app.deliveries, 2)

@@ -39,7 +39,8 @@ def _read(request: HttpRequest, limit: int) -> bytes | None:
         if length.isdecimal():
             return request.read() if int(length) <= limit else None
         # Django takes a body without a length for empty. The server has already undone the chunking.
-        return request.META.get("wsgi.input", request).read(limit + 1)
+        request._stream = request.META.get("wsgi.input", request._stream)
+        return request.read(limit + 1)
     except (OSError, UnreadablePostError):
         raise Invalid("body: the connection broke before it was complete") from None
 

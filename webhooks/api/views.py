@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
 from django.db import transaction
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
+from django.utils.functional import cached_property
 from rest_framework import exceptions
 from rest_framework.parsers import JSONParser
 from rest_framework.renderers import JSONRenderer
@@ -95,7 +95,7 @@ class GuardedView(APIView):
         if query := request.META.get("QUERY_STRING"):
             json_input.check_text(dict(parse_qsl(query, errors="surrogateescape")), name="query")
 
-    def handle_exception(self, exc: Exception) -> JsonResponse:
+    def handle_exception(self, exc: Exception) -> Any:
         status, message = _describe(exc)
         headers = {}
         if status == 401:
@@ -106,7 +106,7 @@ class GuardedView(APIView):
             headers["Retry-After"] = "1"
         return JsonResponse(self.error_body(status, message, exc), status, headers=headers)
 
-    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> JsonResponse:
+    def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Any:
         if hasattr(self, "caller"):
             gate().finish(request, self.caller, response.status_code)
         return super().finalize_response(request, response, *args, **kwargs)

@@ -4,11 +4,11 @@ import queue
 import ssl
 import time
 from collections import OrderedDict, deque
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
 import certifi
+from django.utils.functional import cached_property
 from urllib3 import HTTPConnectionPool
 from urllib3.util import create_urllib3_context
 

@@ -163,7 +163,7 @@ class A2AView(TaskView):
         call_id = self._call_id() if hasattr(self, "caller") else None
         return {"jsonrpc": "2.0", "id": call_id, "error": {"code": code, "message": message}}
 
-    def handle_exception(self, exc: Exception) -> JsonResponse:
+    def handle_exception(self, exc: Exception) -> Any:
         response = super().handle_exception(exc)
         if response.status_code in _STATUSES_OF_CALLS:
             response.status_code = 200
