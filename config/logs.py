@@ -37,3 +37,10 @@ class JsonFormatter(logging.Formatter):
 
 def _safe(text: str) -> str:
     return _CREDENTIALS.sub(r"\1\2\3***", text.encode(errors="replace").decode())
+
+
+class WithoutThreadAdvice(logging.Filter):
+    """Granian warns of more threads than cores. Ours mostly wait for a shared commit, and are no setting."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        return not str(record.msg).startswith("Configuration allows spawning")

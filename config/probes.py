@@ -5,6 +5,7 @@ from django.http import HttpRequest, JsonResponse
 from redis import RedisError
 
 from webhooks.celery import broker_url
+from webhooks.db import borrowed_connection
 from webhooks.engine import status, waking
 
 
@@ -12,6 +13,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
     return JsonResponse({"status": "ok"})
 
 
+@borrowed_connection()
 def readyz(request: HttpRequest) -> JsonResponse:
     """Only the database decides: without the other parts, events are still accepted and kept."""
     broker = _word(broker_answers())

@@ -1,8 +1,9 @@
 """Pages go through Django's own handler. The API and the probes need none of its middleware or signals,
-which would cost a publish more than its SQL does."""
+which would cost a publish more than its SQL does. So their views give back their own database connection."""
 
 import os
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 from django.core.handlers.exception import convert_exception_to_response
@@ -13,13 +14,13 @@ from django.http.response import HttpResponseBase
 from django.urls import resolve
 
 from config.collector import tune_collector
-from webhooks.db import borrowed_connection
 
 PAGES = ("/admin", "/static/", "/api/docs")
 PROBES = ("/healthz", "/readyz")
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
 _pages = get_wsgi_application()
+_resolve = lru_cache(maxsize=256)(resolve)
 tune_collector()
 
 
@@ -27,8 +28,7 @@ def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]
     if environ["PATH_INFO"].startswith(PAGES):
         return _pages(environ, start_response)
     request = WSGIRequest(environ)
-    with borrowed_connection():
-        response: Any = _call_view(request)
+    response: Any = _call_view(request)
     body = response.content
     headers = [*response.items(), ("Content-Length", str(len(body))), ("X-Content-Type-Options", "nosniff")]
     if response.status_code == 413 or _has_unread_body(request):
@@ -50,5 +50,5 @@ def _has_unread_body(request: Any) -> bool:
 def _call_view(request: HttpRequest) -> HttpResponseBase:
     if request.path not in PROBES:
         request.get_host()
-    view, args, kwargs = resolve(request.path_info)
+    view, args, kwargs = _resolve(request.path_info)
     return view(request, *args, **kwargs)

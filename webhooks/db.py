@@ -21,6 +21,7 @@ from django.db import (
     transaction,
 )
 from django.utils.functional import cached_property
+from psycopg.types.array import ListBinaryDumper
 
 from webhooks.conf import conf
 
@@ -76,6 +77,9 @@ class Statement:
         if rows:
             parameters["rows"] = msgspec.json.encode(rows).decode()
         with psycopg.RawCursor(raw) as cursor:
+            if self.blobs:
+                # A list would otherwise go as text, with its bytes in hex.
+                cursor.adapters.register_dumper(list, ListBinaryDumper)
             cursor.execute(text, [parameters[name] for name in names], prepare=not self.replan, binary=True)
             return cursor.fetchall() if cursor.rownumber is not None else []
 

@@ -62,6 +62,7 @@ def planned(lines, entries, leased=(), *, requests=500, extra=500, size=2**30, e
     waiting = sorted((health[one.queue_id], one.event_id) for one in entries if one not in taken)
     plan.give_last_slots({event: best for best, event in reversed(waiting)})
     plan.extend_chains()
+    plan.note_unawaited()
     return plan
 
 
@@ -154,6 +155,16 @@ def test_rate_limited_starts_are_spaced_and_the_claim_knows_when_to_come_back():
     assert 1 < len(starts) < 10
     assert all(later - earlier > (1 + PACING_SLACK) / 20 - 1e-9 for earlier, later in pairwise(starts))
     assert NOW < plan.next_paced_start() < starts[-1]
+
+
+def test_a_queue_that_waits_for_its_rate_is_refilled_in_batches_and_its_results_wake_no_claim():
+    backlog = [entry(1, n) for n in range(100)]
+    stocked = planned([line(1, rate_limit=100, next_start_at=NOW + 0.2)], backlog)
+    assert (picked(stocked), NOW < stocked.next_paced_start() < NOW + 0.2) == ([], True)
+
+    for max_concurrency, is_awaited in ((100, False), (3, True)):
+        plan = planned([line(1, rate_limit=100, max_concurrency=max_concurrency)], backlog)
+        assert {pick.is_awaited for _, pick in plan.picks()} == {is_awaited}
 
 
 @st.composite

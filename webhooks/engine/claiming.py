@@ -65,3 +65,4 @@ def _fill(plan: Plan) -> None:
         taken = [pick.entry.delivery_id for _, pick in plan.picks()]
         plan.give_last_slots(dict(sql.BEST_HEALTH_WAITING(events=events, taken=taken)))
     plan.extend_chains()
+    plan.note_unawaited()

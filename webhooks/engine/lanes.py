@@ -98,7 +98,7 @@ class Lane:
             result = self._attempt(step)
             if result.ended_at > give_up_at:
                 self._return_rest(chain)
-            self._hand_in(step, result, frees_slot=not chain)
+            self._hand_in(step, result, frees_slot=step.pick.is_awaited and not chain)
         if timer:
             timer.kill(block=False)
 

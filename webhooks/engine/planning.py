@@ -20,13 +20,15 @@ LARGE_BODY = 32 * 1024
 
 # Where an event has more subscribers than lanes, a lane takes a chain of quick ones to send one by one,
 # which saves a claim between them. What it hasn't started after this many seconds goes back.
-CHAIN_SECONDS = 0.15
+CHAIN_SECONDS = 0.2
 CHAIN_LENGTH = 25
 UNPROVEN_LATENCY = 0.015
 
 # Rate-limited requests get start times this far ahead, and go back if they miss them by more than the
 # slack. They are spaced as if a second were longer by the slack, so no sliding second holds too many.
 PACING_HORIZON = 0.25
+# A queue gets more start times once those it has reach no further than this, so each round takes several.
+PACING_REFILL = PACING_HORIZON / 2
 PACING_LEAD = 0.01
 PACING_SLACK = 0.05
 
@@ -86,6 +88,8 @@ class Pick(Struct):
     entry: Entry
     is_extra: bool
     start_at: float | None = None
+    # False where nothing waits for this request to end, as only the rate limit holds its queue back.
+    is_awaited: bool = True
 
 
 class Chain(Struct):
@@ -120,6 +124,7 @@ class Plan:
             if line.id in stalled and now - line.answered_at > STALL:
                 line.health, window = TIMING_OUT, line.base_window
             line.limit = 1 if line.ordered else min(window, line.max_concurrency)
+            line.exhausted = self._is_paced_beyond(line, PACING_REFILL)
 
     def full_events(self) -> list[int]:
         return [event for event, slots in self.slots.items() if slots >= LANES]
@@ -186,14 +191,19 @@ class Plan:
 
     def next_paced_start(self) -> float | None:
         """When to claim again for the queues that only their rate limit holds back."""
-        return min(
-            (
-                line.next_start_at - PACING_HORIZON / 2
-                for line in self.lines
-                if line.rate_limit and line.next_start_at > self.now + PACING_HORIZON
-            ),
-            default=None,
-        )
+        paced = (line for line in self.lines if self._is_paced_beyond(line, PACING_REFILL))
+        return min((line.next_start_at - PACING_REFILL for line in paced), default=None)
+
+    def note_unawaited(self) -> None:
+        if not self.paces:
+            return
+        held = {
+            line.id
+            for line in self.lines
+            if self._is_paced_beyond(line, PACING_HORIZON) and line.in_flight < line.limit
+        }
+        for _, pick in self.picks():
+            pick.is_awaited = pick.entry.queue_id not in held or self.slots[pick.entry.event_id] >= LANES
 
     def is_behind(self) -> bool:
         """Whether a limit held back any queue that answers."""
@@ -241,12 +251,15 @@ class Plan:
     def _has_room(self, line: Line) -> bool:
         if line.in_flight >= line.limit:
             return False
-        if line.rate_limit and line.next_start_at > self.now + PACING_HORIZON:
+        if self._is_paced_beyond(line, PACING_HORIZON):
             return False
         if self.room.requests <= 0 or (line.in_flight >= line.base_window and self.room.extra_requests <= 0):
             self.left_work = True
             return False
         return True
+
+    def _is_paced_beyond(self, line: Line, seconds: float) -> bool:
+        return bool(line.rate_limit) and line.next_start_at > self.now + seconds
 
     def _pick(self, line: Line, entry: Entry) -> Pick | None:
         if not self._has_room(line):

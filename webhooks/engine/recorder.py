@@ -18,6 +18,8 @@ logger = logging.getLogger("hooklane.recorder")
 MAX_BATCH = 500
 # How long a result waits for others of its lane.
 LINGER_SECONDS = 0.01
+# And how long where nothing waits for it.
+UNAWAITED_SECONDS = 0.1
 RETRY_SECONDS = 0.5
 
 
@@ -26,17 +28,21 @@ class Recorder:
         self._after_batch = after_batch
         self._waiting: list[Finished] = []
         self._any = Event()
+        self._awaited = Event()
         self._urgent = Event()
         gevent.spawn(self._run)
 
     def add(self, finished: Finished) -> None:
         self._waiting.append(finished)
         self._any.set()
+        if finished.pick.is_awaited:
+            self._awaited.set()
         if not finished.lane.unfinished or len(self._waiting) >= MAX_BATCH:
             self._urgent.set()
 
     def _run(self) -> None:
         while self._any.wait():
+            self._awaited.wait(UNAWAITED_SECONDS)
             self._urgent.wait(LINGER_SECONDS)
             self._flush()
 
@@ -44,6 +50,7 @@ class Recorder:
         batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
         if not self._waiting:
             self._any.clear()
+            self._awaited.clear()
             self._urgent.clear()
         recorded = {id(result) for result in _write([finished.result for finished in batch])}
         for finished in batch:

@@ -27,7 +27,7 @@ from webhooks.models import Endpoint
 
 logger = logging.getLogger("hooklane.rounds")
 
-ROUND_REQUESTS = 500
+ROUND_REQUESTS = 250
 ROUND_BYTES = 16 * 2**20
 WORKER_BYTES = 80 * 2**20
 
@@ -162,6 +162,8 @@ class Rounds:
 
 
 def _linger_after(size: int, *, is_behind: bool) -> float:
+    if size >= ROUND_REQUESTS:
+        return 0
     return max(min(size * each, most) for each, most in (LINGERS_BEHIND if is_behind else LINGERS))
 
 
