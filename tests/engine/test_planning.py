@@ -87,7 +87,7 @@ def test_requests_in_other_rounds_count_toward_the_five():
 
 def test_quick_subscribers_beyond_five_wait_in_chains():
     plan = planned([line(n, latency_ms=20) for n in range(1, 101)], [entry(n, 1) for n in range(1, 101)])
-    assert [len(chain.picks) for chain in plan.chains[1]] == [7] * LANES
+    assert [len(chain.picks) for chain in plan.chains[1]] == [10] * LANES
 
 
 def test_a_healthy_subscriber_goes_before_those_that_hang():
