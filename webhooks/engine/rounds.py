@@ -28,8 +28,8 @@ from webhooks.models import Endpoint
 logger = logging.getLogger("hooklane.rounds")
 
 ROUND_REQUESTS = 250
-ROUND_BYTES = 16 * 2**20
-WORKER_BYTES = 80 * 2**20
+ROUND_BYTES = 8 * 2**20
+WORKER_BYTES = 64 * 2**20
 
 # A round has a fixed cost, so under load the next one is left to fill. Each pair is the seconds to wait for
 # each delivery of the last round, and the most. The longer wait of the two counts.
