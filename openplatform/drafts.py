@@ -56,6 +56,7 @@ def from_json(text: str | bytes | Raw, *, name: str = "body") -> Draft:
     draft: Draft = json_input.decode(_DRAFT, text, name=name)
     if (draft.client_id is None) == (draft.site_id is None):
         raise Invalid("clientId: give either clientId or siteId")
+    draft.type, draft.client_id = draft.type.strip(), draft.client_id and draft.client_id.strip()
     for field, value in (
         ("type", draft.type),
         ("clientId", draft.client_id),

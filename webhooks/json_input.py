@@ -14,6 +14,7 @@ LONGEST_CAUSE = 300
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _WHERE = re.compile(r"(?P<cause>.*) - at `\$\.?(?P<field>.*)`", re.DOTALL)
+_BYTE = re.compile(r"\(byte (\d+)\)")
 _SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _LONE_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
@@ -51,6 +52,9 @@ def _cause(text: bytes, error: msgspec.DecodeError) -> str:
         return "looks like UTF-16; send UTF-8"
     if half := _LONE_SURROGATE.search(_SURROGATE_PAIR.sub(b"", text.replace(b"\\\\", b""))):
         return f"{half[0].decode()} is a lone surrogate, half of a character"
+    place = _BYTE.search(str(error))
+    if place and text.startswith((b"NaN", b"Infinity"), int(place[1])):
+        return f"{error}; JSON has no NaN or Infinity, so send null or a string"
     return str(error)
 
 

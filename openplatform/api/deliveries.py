@@ -11,7 +11,7 @@ from openplatform import deliveries
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, found, success
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, gate
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import StrictSerializer, Text, Time
+from webhooks.api.fields import Choice, StrictSerializer, Text, Time
 from webhooks.models import Attempt, Delivery
 from webhooks.transport.urls import mask_url
 
@@ -23,7 +23,7 @@ STATES = {
 }
 
 
-class Status(serializers.ChoiceField):
+class Status(Choice):
     """The engine's states, in this API's words."""
 
     def __init__(self, **kwargs: Any) -> None:

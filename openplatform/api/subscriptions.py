@@ -14,7 +14,7 @@ from openplatform.models import App, EventType, ReplayJob, Subscription
 from openplatform.subscriptions import MASK, STATUSES
 from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import StrictSerializer, Text, Time
+from webhooks.api.fields import Choice, StrictSerializer, Text, Time
 from webhooks.errors import Forbidden, Invalid
 
 
@@ -37,11 +37,11 @@ class SubscriptionSerializer(StrictSerializer):
     clientId = Text(source="app.client_id", read_only=True)
     name = Text(max_length=200)
     url = Text()
-    signMode = serializers.ChoiceField(Subscription.SignMode.values, source="style", required=False)
+    signMode = Choice(Subscription.SignMode.values, source="style", required=False)
     events = serializers.ListField(child=Text(), max_length=500, required=False)
     filter = serializers.DictField(required=False, allow_null=True)
     headers = Headers(required=False)
-    status = serializers.ChoiceField(STATUSES, required=False)
+    status = Choice(STATUSES, required=False)
     maxConcurrency = serializers.IntegerField(source="queue.max_concurrency", required=False)
     rateLimit = serializers.IntegerField(source="queue.rate_limit", required=False, allow_null=True)
     ordered = Flag(source="queue.ordered", required=False)
@@ -65,7 +65,7 @@ class NewSubscriptionSerializer(SubscriptionSerializer):
 
 class SubscriptionQuery(PageQuery):
     clientId = Text(source="app__client_id", required=False)
-    status = serializers.ChoiceField(STATUSES, required=False)
+    status = Choice(STATUSES, required=False)
     keyword = Text(required=False, max_length=4096)
 
 

@@ -90,11 +90,22 @@ def test_json_as_people_save_and_send_it_is_accepted_in_both_contracts(api, app,
         data_of(api.post(path, data=iter([saved[:9], saved[9:]])), status)
 
 
+def test_spaces_around_a_pasted_type_or_client_id_are_dropped(api, app, receiver):
+    app.subscribe(receiver.url())
+
+    api.publish(type=f"{EVENT_TYPE}\n", clientId=f" {app.client_id} ")
+
+    body = json.loads(receiver.wait()[0].body)
+    assert (body["type"], body["clientId"]) == (EVENT_TYPE, app.client_id)
+
+
 def test_broken_json_is_refused_with_its_cause_in_both_contracts(api, app, receiver):
     causes = {
         b"[" * 50_000: "",
         b'{"data":' + b"[" * 50_000: "nested deeper",
-        b'{"data": NaN}': "malformed",
+        b'{"data": NaN}': "no NaN",
+        b'{"data": -Infinity}': "no NaN or Infinity",
+        b'{"data": 1,}': "trailing comma",
         b'{"data": "\xff"}': "UTF-8",
         b'{"data": "\\ud800"}': "lone surrogate",
         '{"data": 1}'.encode("utf-16"): "UTF-8",

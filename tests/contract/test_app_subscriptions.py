@@ -127,6 +127,7 @@ def test_a_bad_value_is_refused_by_its_field_and_nothing_is_stored(app, receiver
             assert refusal(answer).startswith(next(iter(fields))), fields
 
     assert app.api.list_all(HOOKS) == before
+    assert "enabled, disabled" in refusal(app.api.put(f"{HOOKS}/{hook['id']}", {"status": "ENABLED"}))
     assert EVENT_TYPE in refusal(app.api.put(f"{HOOKS}/{hook['id']}", {"events": ["order.creatd"]}))
 
 

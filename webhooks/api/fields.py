@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NoReturn
 
 from rest_framework import ISO_8601, serializers
 
@@ -24,6 +24,13 @@ class Text(serializers.CharField):
         if not isinstance(data, str):
             raise serializers.ValidationError("must be a string")
         return super().to_internal_value(data)
+
+
+class Choice(serializers.ChoiceField):
+    def fail(self, key: str, **kwargs: Any) -> NoReturn:
+        if key == "invalid_choice":
+            raise serializers.ValidationError(f"must be one of {', '.join(self.choices)}")
+        super().fail(key, **kwargs)
 
 
 class Time(serializers.DateTimeField):
