@@ -5,10 +5,12 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.contract.checks import on_procfile
 from tests.harness.api import EVENT_TYPE, data_of, eventually, throughout, unique
 from tests.harness.receiver import Reply
 
-on_procfile = pytest.mark.parametrize("stack", ["procfile"], indirect=True)
+# A browser is costly, so each path runs in one mode. `test_permissions.py` opens every page on SQLite.
+on_embedded = pytest.mark.parametrize("stack", ["embedded"], indirect=True)
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 
 
@@ -61,6 +63,7 @@ def test_an_empty_install_leads_its_operator_to_a_first_delivery(open_admin, mak
     shows(page, "100%", "Nothing is failing")
 
 
+@on_embedded
 def test_a_search_shows_why_an_event_did_not_arrive_and_it_can_be_sent_again(page, app, receiver):
     app.subscribe(receiver.script("/hook?token=hush", 200), name="Other topic", events=["cms.*"])
     app.subscribe(receiver.url("/filtered"), name="Filtered", filter={"kind": "gift"})
@@ -89,6 +92,7 @@ def test_a_search_shows_why_an_event_did_not_arrive_and_it_can_be_sent_again(pag
     assert "Queued for another attempt" in history(page)
 
 
+@on_procfile
 def test_the_dashboard_names_who_is_failing_and_links_to_the_rows(page, app, receiver):
     name = unique("Broken")
     app.subscribe(receiver.script("/hook", Reply(503, {"Retry-After": "600"})), name=name)
@@ -96,7 +100,7 @@ def test_the_dashboard_names_who_is_failing_and_links_to_the_rows(page, app, rec
     app.wait_for_deliveries(300, "retrying")
 
     page.goto("/admin/")
-    page.locator("tr", has_text=name).get_by_role("link", name="300").click()
+    page.locator("tr", has_text=name).get_by_role("link", name="300", exact=True).click()
 
     shows(page, "300 deliveries", "HTTP 503")
     first = page.inner_text("#result_list tbody th")
@@ -178,8 +182,8 @@ def test_a_key_is_issued_once_and_revoked(page, api, app):
     assert client.get("/api/app-webhooks").status_code == 401
 
 
-def test_an_incident_is_paused_resumed_and_undone(open_admin, make_stack, receiver):
-    stack = make_stack()
+def test_an_incident_is_paused_resumed_and_undone(open_admin, make_procfile, receiver):
+    stack = make_procfile(workers=1)
     app, page = stack.api.make_app(), open_admin(stack)
     broken = app.subscribe(receiver.script("/broken", 404))
     by_choice = app.subscribe(receiver.url("/off"), status="disabled")
@@ -208,6 +212,7 @@ def test_an_incident_is_paused_resumed_and_undone(open_admin, make_stack, receiv
     assert re.findall("Paused|Restored|Resumed", history(page)) == ["Paused", "Restored", "Resumed"]
 
 
+@on_procfile
 def test_repeated_failed_logins_are_locked_out(open_admin, stack):
     name, password = stack.create_operator()
     page = open_admin(stack, (name, "wrong"))

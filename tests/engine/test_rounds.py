@@ -76,9 +76,9 @@ def test_subscribers_that_hang_keep_no_event_from_a_healthy_one(make_procfile, r
     assert receiver.in_flight() <= 12 * 2
 
 
-def test_secrets_are_rotated_to_a_new_key_and_without_their_key_nothing_is_sent(make_stack, receiver):
+def test_secrets_are_rotated_to_a_new_key_and_without_their_key_nothing_is_sent(make_procfile, receiver):
     old, new = SECRETS["WEBHOOK_ENCRYPTION_KEYS"], Fernet.generate_key().decode()
-    stack = make_stack({"WEBHOOK_ENCRYPTION_KEYS": f"{old},{new}"})
+    stack = make_procfile({"WEBHOOK_ENCRYPTION_KEYS": f"{old},{new}"}, workers=1, beats=0)
     app = stack.api.make_app()
     hook = app.subscribe(receiver.url(), secret=SECRET, headers={"X-Token": "value"})
 
