@@ -10,6 +10,7 @@ from webhooks.transport.guard import exemptions
 REGISTERING_MODULES = (
     "webhooks.taskhooks.profile",
     "webhooks.engine.retention",
+    "webhooks.engine.upkeep",
     "webhooks.taskhooks.retention",
     "webhooks.tasks",
 )

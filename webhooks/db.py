@@ -29,6 +29,7 @@ from webhooks.conf import conf
 UNAVAILABLE = (OperationalError, InterfaceError)
 
 _PARAMETER = re.compile(r"(?<!:):(\w+)")
+_ROWS = re.compile(r"(FROM|USING) rows")
 _COLUMN_TYPES = {
     int: "bigint",
     float: "float8",
@@ -46,7 +47,10 @@ class Statement:
     With a `row` type it works on a whole batch, whose fields it reads as `r.field` from `FROM rows`.
     PostgreSQL gets the batch as one JSON parameter, which costs a tenth of a parameter for each value.
     SQLite has no round trips to save, so it runs the statement for each row. A SELECT is run for each row
-    on both, and leaves out `FROM rows`.
+    on both, and leaves out `FROM rows`. A DELETE says `USING rows`.
+
+    Join on a key with `key = ANY(ARRAY[x])`, which PostgreSQL can only do by looking each one up. Given
+    `key = x` and a table that was empty when last vacuumed, it walks the whole table for each statement.
     """
 
     def __init__(self, text: str, row: type[msgspec.Struct] | None = None, *, replan: bool = False) -> None:
@@ -91,10 +95,10 @@ class Statement:
             typed = ", ".join(f"{name} {_COLUMN_TYPES[self.columns[name]]}" for name in plain)
             sources = [f"jsonb_to_recordset(:rows) AS ({typed})"]
             sources += [f"unnest(:{name}::bytea[])" for name in self.blobs]
-            batch = f"FROM ROWS FROM ({', '.join(sources)}) AS r({', '.join(plain + self.blobs)})"
+            batch = f"ROWS FROM ({', '.join(sources)}) AS r({', '.join(plain + self.blobs)})"
             if text.startswith("SELECT"):
                 text = f"SELECT found.* FROM rows, LATERAL ({text}) AS found"
-            text = text.replace("FROM rows", batch)
+            text = _ROWS.sub(rf"\1 {batch}", text)
         names = list(dict.fromkeys(_PARAMETER.findall(text)))
         return _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", text), names
 
@@ -110,9 +114,8 @@ class Statement:
 
     @cached_property
     def _sqlite(self) -> str:
-        text = re.sub(
-            r"\br\.(\w+)", r":\1", self.text.replace("FROM rows", "").replace("FOR NO KEY UPDATE", "")
-        )
+        text = re.sub(r"\br\.(\w+)", r":\1", _ROWS.sub("", self.text).replace("FOR NO KEY UPDATE", ""))
+        text = re.sub(r"ANY\(ARRAY\[(\S+)\]\)", r"\1", text)
         text = re.sub(r"= ANY\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))", text)
         return text.replace("greatest(", "max(").replace("least(", "min(")
 

@@ -2,10 +2,9 @@
 
 from datetime import timedelta
 
-from django.db import connection
 from django.utils import timezone
 
-from webhooks.db import Lock, engine_transaction, on_postgresql
+from webhooks.db import Lock, engine_transaction
 from webhooks.engine import endpoints, transitions
 from webhooks.engine.chores import chore
 from webhooks.engine.removal import remove_deliveries
@@ -17,24 +16,11 @@ DELETED = "Not sent: the endpoint was deleted"
 
 # A publish that began before a delete may commit after it, so the endpoint's row stays to catch that.
 TOMBSTONE_LIFE = timedelta(hours=1)
-VACUUM_AFTER_DEAD_ROWS = 10_000
 
 
 @chore(endpoints.CLEANUP)
 def clean_up() -> bool:
     return _empty_closed_queues() or _clean_endpoints() or _remove_tombstones()
-
-
-@chore("vacuum")
-def vacuum_queue() -> bool:
-    """The claim has to step over dead entries, and autovacuum comes only once a minute."""
-    if on_postgresql():
-        table = QueueEntry._meta.db_table
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_stat_get_dead_tuples(%s::regclass)", [table])
-            if cursor.fetchone()[0] > VACUUM_AFTER_DEAD_ROWS:
-                cursor.execute(f"VACUUM (SKIP_LOCKED, INDEX_CLEANUP true, TRUNCATE false) {table}")
-    return False
 
 
 def _empty_closed_queues() -> bool:

@@ -68,7 +68,7 @@ class Rounds:
                 claimed = claim(room)
                 lanes = self._load(claimed)
             size = sum(lane.requests for lane in lanes.values())
-            self._linger = _linger_after(size, is_behind=claimed.is_behind)
+            self._linger = _linger_after(size, is_behind=claimed.is_behind or claimed.left_work)
         if lanes:
             self._start(claimed.lease, lanes)
         if claimed.left_work:

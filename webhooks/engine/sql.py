@@ -98,7 +98,7 @@ QUEUES_WITH_READY_ENTRIES = Statement("""
                ORDER BY position LIMIT 1
            ) END
     FROM busy CROSS JOIN webhooks_queue AS q
-    WHERE q.id = busy.id AND q.closed_at IS NULL
+    WHERE q.id = ANY(ARRAY[busy.id]) AND q.closed_at IS NULL
 """)
 
 
@@ -122,7 +122,7 @@ READY_ENTRIES = Statement(
 BEST_HEALTH_WAITING = Statement("""
     SELECT d.event_id, min(q.health)
     FROM webhooks_delivery AS d CROSS JOIN webhooks_queueentry AS e CROSS JOIN webhooks_queue AS q
-    WHERE d.event_id = ANY(:events) AND e.delivery_id = d.id AND q.id = e.queue_id
+    WHERE d.event_id = ANY(:events) AND e.delivery_id = ANY(ARRAY[d.id]) AND q.id = ANY(ARRAY[e.queue_id])
       AND e.state || '' = 'ready' AND q.closed_at IS NULL AND NOT d.id = ANY(:taken)
     GROUP BY d.event_id
 """)
@@ -136,7 +136,7 @@ class Seat(Struct):
 LEASE_ENTRIES = Statement(
     """
     UPDATE webhooks_queueentry SET state = 'leased', lease = :lease, lane = r.lane, due_at = :until FROM rows
-    WHERE webhooks_queueentry.delivery_id = r.delivery_id
+    WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id])
     RETURNING webhooks_queueentry.delivery_id
     """,
     Seat,
@@ -149,7 +149,8 @@ class Pace(Struct):
 
 
 PACE_QUEUES = Statement(
-    "UPDATE webhooks_queue SET next_start_at = r.next_start_at FROM rows WHERE id = r.queue_id", Pace
+    "UPDATE webhooks_queue SET next_start_at = r.next_start_at FROM rows WHERE id = ANY(ARRAY[r.queue_id])",
+    Pace,
 )
 
 LOAD_EVENTS = Statement(
@@ -174,9 +175,9 @@ class Held(Struct):
 
 DELETE_ENTRIES_IF_LEASED = Statement(
     """
-    DELETE FROM webhooks_queueentry
-    WHERE (delivery_id, lease) IN (SELECT r.delivery_id, r.lease FROM rows)
-    RETURNING delivery_id, lease
+    DELETE FROM webhooks_queueentry USING rows
+    WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id]) AND webhooks_queueentry.lease = r.lease
+    RETURNING webhooks_queueentry.delivery_id, r.lease
     """,
     Held,
 )
@@ -197,7 +198,7 @@ REQUEUE_ENTRIES_IF_LEASED = Statement(
     SET state = r.state, due_at = r.due_at, attempt_count = r.attempt_count, interruptions = r.interruptions,
         lane = NULL, lease = NULL
     FROM rows
-    WHERE webhooks_queueentry.delivery_id = r.delivery_id AND webhooks_queueentry.lease = r.lease
+    WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id]) AND webhooks_queueentry.lease = r.lease
     RETURNING webhooks_queueentry.delivery_id, r.lease
     """,
     Requeued,
@@ -219,7 +220,7 @@ UPDATE_DELIVERIES = Statement(
     UPDATE webhooks_delivery
     SET state = r.state, attempt_count = r.attempt_count, interruptions = r.interruptions,
         unsent_reason = r.unsent_reason, next_attempt_at = r.next_attempt_at, finished_at = r.finished_at
-    FROM rows WHERE id = r.delivery_id
+    FROM rows WHERE id = ANY(ARRAY[r.delivery_id])
     """,
     Progress,
 )
@@ -261,7 +262,7 @@ UPDATE_ENDPOINTS = Statement(
     UPDATE webhooks_endpoint
     SET last_delivery_at = :now, consecutive_failures = coalesce(r.failures, consecutive_failures),
         needs_cleanup = needs_cleanup OR (r.requeued AND status <> 'enabled')
-    FROM rows WHERE id = r.endpoint_id
+    FROM rows WHERE id = ANY(ARRAY[r.endpoint_id])
     """,
     EndpointNews,
 )
@@ -283,7 +284,7 @@ UPDATE_QUEUES = Statement(
         health = CASE WHEN r.answers > 0 THEN 0 ELSE 2 END,
         latency_ms = CASE WHEN r.answers > 0 THEN r.answer_ms / r.answers ELSE latency_ms END,
         answered_at = CASE WHEN r.answers > 0 THEN :now ELSE answered_at END
-    FROM rows WHERE id = r.queue_id
+    FROM rows WHERE id = ANY(ARRAY[r.queue_id])
     """,
     QueueNews,
 )
