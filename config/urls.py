@@ -7,8 +7,9 @@ from config.metrics import MetricsViewSet
 from config.openapi import views as openapi
 
 urlpatterns = [
-    path("", include("openplatform.urls")),
+    # First, as each task has a path of its own, which `config.wsgi` won't have cached.
     path("", include("webhooks.urls")),
+    path("", include("openplatform.urls")),
     path("healthz", probes.healthz),
     path("readyz", probes.readyz),
     path("metrics", MetricsViewSet.as_view({"get": "list"})),
