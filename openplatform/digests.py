@@ -7,6 +7,7 @@ from django.db.models import Count, Max, QuerySet
 
 from openplatform import audiences
 from openplatform.models import App, Notice, Subscription
+from webhooks.wording import counted, printable
 
 MOST_SUBSCRIPTIONS = 20
 LONGEST_TEXT = 300
@@ -31,7 +32,7 @@ def compose(app: App, notices: QuerySet[Notice]) -> EmailMessage | None:
 
     headlines, lines = [], [f"App: {_one_line(app.name)} ({app.client_id})", ""]
     if disabled:
-        headlines.append(f"{_counted(len(disabled), 'subscription', 'subscriptions')} disabled")
+        headlines.append(f"{counted(len(disabled), 'subscription')} disabled")
         lines += ["Disabled automatically:", *(f"  {named(pk)}" for pk in disabled), ""]
         lines += [
             "A disabled subscription gets no events. Mend its receiver, enable it, and then call",
@@ -40,15 +41,15 @@ def compose(app: App, notices: QuerySet[Notice]) -> EmailMessage | None:
         ]
     if groups:
         total = sum(count for _, count, _ in groups)
-        headlines.append(f"{_counted(total, 'delivery', 'deliveries')} failed")
+        headlines.append(f"{counted(total, 'delivery', 'deliveries')} failed")
         lines.append("Failed, with no retry left:")
         for subscription_id, count, last in shown:
-            lines.append(f"  {named(subscription_id)}: {_counted(count, 'delivery', 'deliveries')}")
+            lines.append(f"  {named(subscription_id)}: {counted(count, 'delivery', 'deliveries')}")
             if notice := latest.get(last):
                 when = f"{notice.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
                 lines.append(f"    Last: delivery {notice.delivery_id}, {when}: {_one_line(notice.detail)}")
         if more := len(groups) - len(shown):
-            lines.append(f"  and {_counted(more, 'more subscription', 'more subscriptions')}")
+            lines.append(f"  and {counted(more, 'more subscription')}")
         lines += ["", f"GET /api/notifications lists each one, as {Notice.DELIVERY_FAILED}."]
     return EmailMessage(
         subject=f"Webhooks of {app.client_id}: {', '.join(headlines)}",
@@ -58,10 +59,5 @@ def compose(app: App, notices: QuerySet[Notice]) -> EmailMessage | None:
     )
 
 
-def _counted(count: int, one: str, many: str) -> str:
-    return f"{count:,} {one if count == 1 else many}"
-
-
 def _one_line(text: str) -> str:
-    """So that a name or a receiver's words cannot pass for a line of ours."""
-    return "".join(letter if letter.isprintable() else " " for letter in text[:LONGEST_TEXT])
+    return printable(text[:LONGEST_TEXT])

@@ -10,7 +10,6 @@ from openplatform import replays, routing
 from openplatform.models import ReplayJob, Subscription
 from webhooks.db import Lock, take_lock
 from webhooks.engine import endpoints
-from webhooks.errors import Invalid
 from webhooks.models import Delivery, Endpoint
 
 # The worker that disabled a subscription and the web that accepted an event may disagree on the time.
@@ -23,8 +22,7 @@ def auto_disabled(since: datetime, until: datetime | None = None) -> QuerySet[Su
 
 def restore(*, since: datetime, until: datetime | None = None) -> list[Subscription]:
     """Enables those that were auto-disabled in the span, and queues what they failed or missed since."""
-    if since > (until or timezone.now()):
-        raise Invalid(f"since: must not be after {'until' if until else 'now'}")
+    replays.check_span(since, until, timezone.now())
     chosen = auto_disabled(since, until)
     # A delivery that failed in the span may be of an event from hours before it.
     failed = Delivery.objects.filter(

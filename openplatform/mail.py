@@ -15,7 +15,7 @@ from django.utils import timezone
 from openplatform import digests
 from openplatform.models import App, Mailbox, Notice
 from webhooks.conf import conf
-from webhooks.db import borrowed_connection
+from webhooks.db import release_connection
 from webhooks.engine.chores import chore
 
 logger = logging.getLogger("hooklane.mail")
@@ -44,9 +44,7 @@ def is_configured() -> bool:
 def mail_owners() -> bool:
     app_ids = _apps_due()
     for app_id in app_ids:
-        with borrowed_connection():
-            taken = _take(app_id)
-        if taken:
+        if _take(app_id):
             _mail_owner(app_id)
     return len(app_ids) == APPS_A_BATCH
 
@@ -86,10 +84,10 @@ def _mail_owner(app_id: int) -> None:
     mailbox = Mailbox.objects.filter(app_id=app_id)
     pending = Notice.objects.filter(app_id=app_id, mail_pending=True)
     digest = pending.filter(in_digest=True)
-    with borrowed_connection():
-        pending.update(in_digest=True)
-        app = App.objects.filter(pk=app_id).exclude(owner_email="").first()
-        message = digests.compose(app, digest) if app and is_configured() else None
+    pending.update(in_digest=True)
+    app = App.objects.filter(pk=app_id).exclude(owner_email="").first()
+    message = digests.compose(app, digest) if app and is_configured() else None
+    release_connection()
     quiet = {}
     try:
         if message:

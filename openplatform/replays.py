@@ -32,8 +32,7 @@ def start_job(
     now = timezone.now()
     if subscription.status != Subscription.Status.ENABLED:
         raise Invalid("status: the subscription is disabled; enable it first")
-    if since > (until or now):
-        raise Invalid(f"since: must not be after {'until' if until else 'now'}")
+    check_span(since, until, now)
     retention = timedelta(days=conf().retention_days)
     job = ReplayJob.objects.create(
         subscription=subscription,
@@ -44,6 +43,11 @@ def start_job(
     )
     wake_on_commit(CHORE)
     return job
+
+
+def check_span(since: datetime, until: datetime | None, now: datetime) -> None:
+    if since > (until or now):
+        raise Invalid(f"since: must not be after {'until' if until else 'now'}")
 
 
 @chore(CHORE)

@@ -5,6 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from webhooks.transport.signing import verify
+from webhooks.wording import printable
 
 SHOWN_CHARACTERS = 2000
 MAX_BODY_BYTES = 2 * 2**20
@@ -37,15 +38,10 @@ class Listener(ThreadingHTTPServer):
         shown = text if len(text) <= SHOWN_CHARACTERS else f"{text[:SHOWN_CHARACTERS]}… ({len(body):,} bytes)"
         self.write(
             "\n".join(
-                map(_printable, ["  ".join([f"POST {path}", *about, f"{verdict} -> {status}"]), f"  {shown}"])
+                map(printable, ["  ".join([f"POST {path}", *about, f"{verdict} -> {status}"]), f"  {shown}"])
             )
         )
         return status
-
-
-def _printable(text: str) -> str:
-    """A payload must not be able to drive the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -20,6 +20,7 @@ from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Pages, Table
 from webhooks.engine import endpoints, status
 from webhooks.models import Dashboard, Event
+from webhooks.wording import counted
 
 # The history needs a row to be about.
 ALL_DELIVERY = Dashboard(pk=1)
@@ -108,7 +109,7 @@ class DashboardPages(Pages):
             raise PermissionDenied
         restored = incidents.restore(**span)
         LogEntry.objects.log_actions(request.user.pk, restored, CHANGE, "Restored after an incident.")  # type: ignore[arg-type]
-        count, since = display.counted(len(restored), "subscription"), display.exact_time(span["since"])
+        count, since = counted(len(restored), "subscription"), display.exact_time(span["since"])
         return self._noted(request, f"Restored {count}, auto-disabled since {since}.")
 
     def _noted(self, request: HttpRequest, message: str) -> Done:

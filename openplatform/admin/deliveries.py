@@ -19,6 +19,7 @@ from webhooks.models import Attempt, Delivery, Endpoint, Event, QueueEntry, Task
 from webhooks.taskhooks import deliveries as task_deliveries
 from webhooks.taskhooks import registrations, renderers
 from webhooks.transport.reply import Fault
+from webhooks.wording import counted
 
 State = Delivery.State
 TONES: dict[str, Tone] = {
@@ -173,7 +174,7 @@ def _entry(attempt: Attempt) -> dict[str, object]:
 
 
 def _summary(delivery: Delivery) -> str:
-    last, tries = delivery.last_attempt, display.counted(delivery.attempt_count, "attempt")
+    last, tries = delivery.last_attempt, counted(delivery.attempt_count, "attempt")
     cause = _cause(last) if last else ""
     if delivery.state == State.SUCCEEDED:
         return f"Delivered, in {tries}."

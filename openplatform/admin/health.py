@@ -14,8 +14,9 @@ from webhooks.admin import display
 from webhooks.admin.display import Tone
 from webhooks.admin.pages import PANEL_ROWS, Table
 from webhooks.engine import status, tallies
-from webhooks.engine.verdicts import Outcome
+from webhooks.engine.verdicts import RECEIVERS_DOING, Outcome
 from webhooks.models import Delivery, Queue
+from webhooks.wording import counted
 
 GOOD_SUCCESS_RATE, BAD_SUCCESS_RATE = 0.95, 0.5
 LATE_SECONDS = 60
@@ -72,13 +73,13 @@ def worst_receivers(since: datetime) -> Table:
     """By queue, so that thousands of task webhooks at one dead origin show as one receiver."""
     retrying = Q(state=Delivery.State.RETRYING)
     failed = Q(state=Delivery.State.FAILED, pk__gte=_first_delivery_since(since))
-    counted = {
+    by_state = {
         name: Counter(
             dict(Delivery.objects.filter(rows).values_list("endpoint__queue_id").annotate(n=Count("*")))
         )
         for name, rows in {"retrying": retrying, "failed": failed}.items()
     }
-    worst = [pk for pk, _ in (counted["retrying"] + counted["failed"]).most_common(PANEL_ROWS)]
+    worst = [pk for pk, _ in (by_state["retrying"] + by_state["failed"]).most_common(PANEL_ROWS)]
     queues = Queue.objects.filter(closed_at=None).in_bulk(worst)
     apps = App.objects.in_bulk({queue.tenant_id for queue in queues.values()})
     subscriptions = {one.queue_id: one for one in Subscription.objects.filter(queue__in=worst)}
@@ -93,7 +94,7 @@ def worst_receivers(since: datetime) -> Table:
                 display.masked_url(subscription.url if subscription else queue.shared_origin),
                 *(
                     display.link(deliveries_url(status=name, **its), f"{counts[queue.pk]:,}")
-                    for name, counts in counted.items()
+                    for name, counts in by_state.items()
                 ),
                 display.badge("auto-disabled", "bad")
                 if subscription and subscription.auto_disabled_at
@@ -106,7 +107,7 @@ def worst_receivers(since: datetime) -> Table:
 
 
 def _success_rate(counts: Counter[str]) -> Tile:
-    attempts = counts[Outcome.SUCCEEDED] + counts[Outcome.RETRIED] + counts[Outcome.FAILED]
+    attempts = sum(counts[outcome] for outcome in RECEIVERS_DOING)
     url = deliveries_url(status="failed")
     if not attempts:
         return Tile("Success rate", display.NOTHING, "no attempts", "plain", url)
@@ -114,7 +115,7 @@ def _success_rate(counts: Counter[str]) -> Tile:
     tone: Tone = "good" if rate >= GOOD_SUCCESS_RATE else "warning" if rate >= BAD_SUCCESS_RATE else "bad"
     # Rounded down, so that 100% means that nothing failed.
     shown = f"{math.floor(rate * 1000) / 10:g}%"
-    return Tile("Success rate", shown, f"of {display.counted(attempts, 'attempt')}", tone, url)
+    return Tile("Success rate", shown, f"of {counted(attempts, 'attempt')}", tone, url)
 
 
 def _latency(counts: Counter[str], share: float) -> str:

@@ -9,13 +9,11 @@ from django.utils import timezone
 from webhooks.db import Lock, take_lock
 from webhooks.engine import endpoints, sql, tallies
 from webhooks.engine.profiles import PROFILES, FinalFailure
-from webhooks.engine.verdicts import Outcome, Result
+from webhooks.engine.verdicts import RECEIVERS_DOING, Outcome, Result
 from webhooks.models import Endpoint
 from webhooks.transport.reply import Fault
 
 logger = logging.getLogger("hooklane.deliveries")
-
-_RECEIVERS_DOING = (Outcome.SUCCEEDED, Outcome.RETRIED, Outcome.FAILED)
 
 
 def apply(results: Sequence[Result]) -> None:
@@ -23,7 +21,7 @@ def apply(results: Sequence[Result]) -> None:
     if not results:
         return
     now = timezone.now()
-    sent = [result for result in results if result.verdict.outcome in _RECEIVERS_DOING]
+    sent = [result for result in results if result.verdict.outcome in RECEIVERS_DOING]
     queue_news, counts = _queue_news(sent), tallies.count(results, now)
     take_lock(Lock.HEALTH)
     endpoint_news, disablers = _endpoint_news(sent)

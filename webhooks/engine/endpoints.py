@@ -9,8 +9,8 @@ from webhooks.models import Endpoint, Pause, Queue
 CLEANUP = "cleanup"
 
 
-def enable(endpoints: QuerySet[Endpoint]) -> int:
-    return endpoints.filter(status=Endpoint.Status.DISABLED).update(
+def enable(endpoints: QuerySet[Endpoint]) -> None:
+    endpoints.filter(status=Endpoint.Status.DISABLED).update(
         status=Endpoint.Status.ENABLED,
         consecutive_failures=0,
         auto_disabled_at=None,
@@ -19,24 +19,22 @@ def enable(endpoints: QuerySet[Endpoint]) -> int:
     )
 
 
-def disable(endpoints: QuerySet[Endpoint], *, automatically: bool = False) -> int:
+def disable(endpoints: QuerySet[Endpoint], *, automatically: bool = False) -> None:
     now = timezone.now()
-    disabled = endpoints.filter(status=Endpoint.Status.ENABLED).update(
+    endpoints.filter(status=Endpoint.Status.ENABLED).update(
         status=Endpoint.Status.DISABLED,
         auto_disabled_at=now if automatically else None,
         needs_cleanup=True,
         updated_at=now,
     )
     wake_on_commit(CLEANUP)
-    return disabled
 
 
-def delete(endpoints: QuerySet[Endpoint]) -> int:
-    deleted = endpoints.exclude(status=Endpoint.Status.DELETED).update(
+def delete(endpoints: QuerySet[Endpoint]) -> None:
+    endpoints.exclude(status=Endpoint.Status.DELETED).update(
         status=Endpoint.Status.DELETED, sealed_credentials="", needs_cleanup=True, updated_at=timezone.now()
     )
     wake_on_commit(CLEANUP)
-    return deleted
 
 
 def close(queues: QuerySet[Queue]) -> None:

@@ -11,14 +11,12 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from webhooks.engine import sql
-from webhooks.engine.verdicts import Outcome, Result
+from webhooks.engine.verdicts import RECEIVERS_DOING, Result
 from webhooks.models import Tally
 
 DURATION = "duration_ms"
 BUCKET_BOUNDS = (10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, math.inf)
 BUCKETS = tuple(f"within_{bound}" for bound in BUCKET_BOUNDS)
-
-_TIMED = (Outcome.SUCCEEDED, Outcome.RETRIED, Outcome.FAILED)
 
 
 def minute_of(moment: datetime) -> int:
@@ -30,7 +28,7 @@ def count(results: Sequence[Result], now: datetime) -> list[sql.Count]:
     for result in results:
         profile, outcome = result.shipment.target.profile, result.verdict.outcome
         counts[profile, outcome] += 1
-        if outcome in _TIMED:
+        if outcome in RECEIVERS_DOING:
             counts[profile, DURATION] += result.reply.duration_ms
             counts[profile, BUCKETS[bisect_left(BUCKET_BOUNDS, result.reply.duration_ms)]] += 1
     return [

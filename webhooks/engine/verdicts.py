@@ -25,6 +25,10 @@ class Outcome(StrEnum):
     RETURNED = "returned"
 
 
+# The outcomes of a request that was made, as against what happened on our side.
+RECEIVERS_DOING = (Outcome.SUCCEEDED, Outcome.RETRIED, Outcome.FAILED)
+
+
 class Verdict(Struct, frozen=True):
     outcome: Outcome
     # Seconds until the next try; None where the delivery ends here.
