@@ -9,7 +9,7 @@ run: .venv/run.stamp
 demo: .venv/run.stamp
 	@$(BIN)/python manage.py demo $(ARGS)
 
-test: .venv/dev.stamp
+test: .venv/dev.stamp .venv/user/stamp
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 check: .venv/dev.stamp
@@ -45,3 +45,9 @@ $(BIN)/python:
 .venv/dev.stamp: requirements-dev.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q --disable-pip-version-check -r requirements-dev.txt
 	@touch $@ .venv/run.stamp
+
+# Tests and benchmarks start Hooklane from this environment, which holds only what a user installs.
+.venv/user/stamp: requirements.txt | $(BIN)/python
+	$(BIN)/python -m venv --clear .venv/user
+	.venv/user/bin/python -m pip install -q --disable-pip-version-check -r requirements.txt
+	@touch $@

@@ -13,9 +13,10 @@ from pathlib import Path
 from benchmarks.measuring import Bench, Run, Stopwatch, median_rate, require, secret_for, verify_arrivals
 from benchmarks.payloads import SMALL
 from benchmarks.sink import Sample
+from tests.harness.installation import ROOT
 from tests.harness.processes import Process
 from tests.harness.servers import Redis
-from tests.harness.stack import ROOT, shared_postgres
+from tests.harness.stack import shared_postgres
 from tests.harness.waiting import eventually
 
 ENVIRONMENT = ROOT / ".bench" / "peer"

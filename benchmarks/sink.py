@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from tests.harness.installation import ROOT
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
-from tests.harness.stack import ROOT
 
 
 class WrongResult(Exception):

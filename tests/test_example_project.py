@@ -1,7 +1,6 @@
 """examples/host_project, run as docs/django.md says, with no `config` package within its reach."""
 
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -9,13 +8,14 @@ import pytest
 import requests
 
 from tests.harness.api import Api, data_of, eventually
+from tests.harness.installation import ROOT, user_python
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
 from tests.harness.servers import Redis
-from tests.harness.stack import QUICK, ROOT, SECRETS, Stack
+from tests.harness.stack import QUICK, SECRETS, Stack
 
 PROJECT = ROOT / "examples" / "host_project"
-CELERY = [sys.executable, "-m", "celery", "-A", "example"]
+CELERY = ["-m", "celery", "-A", "example"]
 ORDERS = "/shop/orders"
 SHOP_SCOPES = ["shop:order:view", "shop:order:create"]
 
@@ -40,11 +40,13 @@ class HostProject(Stack):
         }
         port = free_port()
         self.urls.append(f"http://{LOOPBACK}:{port}")
-        web = [sys.executable, "manage.py", "runserver", "--noreload", f"{LOOPBACK}:{port}"]
+        web = [user_python(), "manage.py", "runserver", "--noreload", f"{LOOPBACK}:{port}"]
         self._define("web", web).is_ready = self._answers
-        self._define("own", [*CELERY, "worker", "--concurrency", "1", "-n", "own"])
-        self._define("beat", [*CELERY, "beat"])
-        worker = self._define("hooklane", [*CELERY, "worker", "--pool", "gevent", "-Q", "hooklane"])
+        self._define("own", [user_python(), *CELERY, "worker", "--concurrency", "1", "-n", "own"])
+        self._define("beat", [user_python(), *CELERY, "beat"])
+        worker = self._define(
+            "hooklane", [user_python(), *CELERY, "worker", "--pool", "gevent", "-Q", "hooklane"]
+        )
         worker.is_ready = lambda: "worker ready" in worker.log(this_run=True)
 
     def query(self, sql, params=()):
@@ -212,7 +214,7 @@ def test_the_projects_own_user_can_browse_hooklanes_admin(stack, app):
 
 
 def test_a_prefork_worker_refuses_hooklanes_queue_and_says_why(stack):
-    prefork = stack._run([*CELERY, "worker", "-Q", "hooklane"], check=False)
+    prefork = stack._run([user_python(), *CELERY, "worker", "-Q", "hooklane"], check=False)
 
     assert prefork.returncode != 0
     assert "needs a gevent worker: start it with --pool gevent -Q hooklane" in prefork.stderr

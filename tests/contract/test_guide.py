@@ -8,9 +8,9 @@ import pytest
 
 from tests.contract.checks import HOOKS, SECRET, on_procfile
 from tests.harness.api import Api, data_of, eventually
+from tests.harness.installation import ROOT
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
-from tests.harness.stack import ROOT
 
 pytestmark = on_procfile
 OLD, NEW, UNKNOWN = (f"{SECRET}-{name}" for name in ("old", "new", "unknown"))

@@ -20,11 +20,10 @@ import requests
 from cryptography.fernet import Fernet
 
 from tests.harness.api import Api
+from tests.harness.installation import ROOT, user_python
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
 from tests.harness.servers import Postgres, Redis
-
-ROOT = Path(__file__).resolve().parents[2]
 
 # Retries, timeouts and lease expiry that a test can wait for.
 QUICK = {
@@ -53,7 +52,7 @@ class Stack:
         self.processes: list[Process] = []
         self.roles: dict[str, list[Process]] = {"web": [], "worker": [], "beat": []}
         self.env: dict[str, object] = {
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath]),
+            "PATH": os.pathsep.join([str(Path(user_python()).parent), os.defpath]),
             "HOME": self.folder,
             "PYTHONUNBUFFERED": 1,
             "PYTHONUTF8": 1,
@@ -126,7 +125,7 @@ class Stack:
     def manage(
         self, *args: str, env: Env | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
-        return self._run([sys.executable, "manage.py", *args], env, check=check)
+        return self._run([user_python(), "manage.py", *args], env, check=check)
 
     def create_operator(self) -> tuple[str, str]:
         """Return the name and password of a new superuser."""
@@ -187,7 +186,7 @@ class Embedded(Stack):
         self._fresh = fresh
         port = free_port()
         self.process = self._add_process(
-            "serve", [sys.executable, "manage.py", "serve", "--port", str(port)], port
+            "serve", [user_python(), "manage.py", "serve", "--port", str(port)], port
         )
         for processes in self.roles.values():
             processes.append(self.process)

@@ -3,14 +3,14 @@
 import re
 import stat
 import subprocess
-import sys
 
 import pytest
 
 from tests.harness.api import Api, data_of, eventually
+from tests.harness.installation import ROOT, user_python
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
-from tests.harness.stack import ROOT, SECRETS
+from tests.harness.stack import SECRETS
 
 SERVERS = {"DATABASE_URL": f"postgres://{LOOPBACK}:1/none", "REDIS_URL": f"redis://{LOOPBACK}:1/0"}
 
@@ -20,7 +20,7 @@ def run_in_background(tmp_path):
     started = []
 
     def start(*arguments, ready):
-        process = Process(arguments[0], [sys.executable, str(ROOT / "manage.py"), *arguments], tmp_path, {})
+        process = Process(arguments[0], [user_python(), str(ROOT / "manage.py"), *arguments], tmp_path, {})
         process.is_ready = lambda: ready in process.log()
         started.append(process)
         process.start()
@@ -63,7 +63,7 @@ def test_a_first_serve_keeps_its_secrets_private_prints_credentials_once_and_hol
 )
 def test_a_bad_setting_stops_start_up_by_its_name(tmp_path, command, env, named):
     result = subprocess.run(
-        [sys.executable, ROOT / "manage.py", command],
+        [user_python(), ROOT / "manage.py", command],
         env=env,
         cwd=tmp_path,
         capture_output=True,

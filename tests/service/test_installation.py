@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 from tests.harness.api import Api, eventually
+from tests.harness.installation import ROOT
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
-from tests.harness.stack import ROOT
 
 SOURCES = ("config", "openplatform", "webhooks")
 

@@ -5,9 +5,9 @@ import re
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.harness.api import Api, eventually
+from tests.harness.installation import ROOT
 from tests.harness.receiver import Reply
 from tests.harness.servers import Postgres
-from tests.harness.stack import ROOT
 
 
 def metrics(api):

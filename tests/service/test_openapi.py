@@ -9,7 +9,7 @@ from django.core.management import call_command
 
 from tests.contract.checks import HOOKS, run_job
 from tests.harness.api import AGENT, EVENT_TYPE
-from tests.harness.stack import ROOT
+from tests.harness.installation import ROOT
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,"

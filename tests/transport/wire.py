@@ -3,13 +3,13 @@
 import json
 import socket
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from tests.harness.installation import user_python
 from webhooks.transport.reply import Reply
 
 
@@ -70,7 +70,7 @@ class WireServer:
 class Sender:
     def __init__(self, env):
         self.process = subprocess.Popen(
-            [sys.executable, "-m", "tests.transport.sender_process"],
+            [user_python(), "-m", "tests.transport.sender_process"],
             cwd=Path(__file__).parents[2],
             env=env,
             stdin=subprocess.PIPE,

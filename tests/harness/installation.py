@@ -1,0 +1,22 @@
+"""The Python that Hooklane's processes run on in tests. It holds only what a user installs, so that a
+dependency which the development tools happen to bring cannot hide a missing one."""
+
+import fcntl
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@cache
+def user_python() -> str:
+    """HOOKLANE_TEST_PYTHON names another, as `make compat` does."""
+    if chosen := os.environ.get("HOOKLANE_TEST_PYTHON"):
+        return chosen
+    # Test processes start side by side, and one of them installs.
+    with (ROOT / "requirements.txt").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        subprocess.run(["make", "--silent", ".venv/user/stamp"], cwd=ROOT, check=True)
+    return str(ROOT / ".venv/user/bin/python")
