@@ -37,8 +37,12 @@ def main() -> None:
 
 def _one_round(stack: Procfile) -> tuple[int, float]:
     """A worker's full room. Nothing is sent: the leased entries are dropped, as if they had succeeded."""
-    claiming, rounds = (import_module(f"webhooks.engine.{name}") for name in ("claiming", "rounds"))
-    room = claiming.Room(rounds.ROUND_REQUESTS, rounds.ROUND_REQUESTS, rounds.ROUND_BYTES, rounds.ROUND_BYTES)
+    claiming, rounds = (
+        import_module(f"webhooks.engine.{name}") for name in ("claim.claiming", "worker.rounds")
+    )
+    room = claiming.Capacity(
+        rounds.ROUND_REQUESTS, rounds.ROUND_REQUESTS, rounds.ROUND_BYTES, rounds.ROUND_BYTES
+    )
     began = time.monotonic()
     claimed = claiming.claim(room)
     seconds = time.monotonic() - began

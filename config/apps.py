@@ -1,19 +1,15 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 from django.contrib.admin.apps import AdminConfig
 
-# Importing these registers their chores.
-REGISTERING_MODULES = ("config.sessions",)
+from . import PACKAGE
 
 
 class ServiceConfig(AppConfig):
-    name = "config"
+    name = PACKAGE
+    label = "hooklane"
 
-    def ready(self) -> None:
-        for module in REGISTERING_MODULES:
-            import_module(module)
+    hooklane_chores = {"prune sessions": f"{PACKAGE}.runtime.sessions.prune_sessions"}
 
 
 class OperatorAdminConfig(AdminConfig):
-    default_site = "config.admin_site.OperatorSite"
+    default_site = f"{PACKAGE}.http.admin_site.OperatorSite"

@@ -5,6 +5,8 @@ import os
 import sys
 from importlib import import_module
 
+from . import PACKAGE
+
 GEVENT_COMMANDS = ("serve", "demo", "worker")
 # They need the tables, and may be run before the first `serve` or `release`.
 DATA_COMMANDS = ("create_key", "rotate_encryption_key", "createsuperuser", "changepassword")
@@ -16,15 +18,15 @@ def main() -> None:
     if command in GEVENT_COMMANDS:
         os.environ.setdefault("GEVENT_TRACK_GREENLET_TREE", "false")
         import_module("gevent.monkey").patch_all()
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", f"{PACKAGE}.settings")
     misconfigured = import_module("django.core.exceptions").ImproperlyConfigured
     unavailable = import_module("django.db").OperationalError
     try:
-        import_module("config.environment").prepare_for(command)
+        import_module(f"{PACKAGE}.env.environment").prepare_for(command)
         import_module("django").setup()
         logging.captureWarnings(True)
         if command in DATA_COMMANDS:
-            import_module("config.tables").require_tables()
+            import_module(f"{PACKAGE}.runtime.auto_migrate").require_tables()
         import_module("django.core.management").execute_from_command_line()
     except misconfigured as error:
         sys.exit(f"Cannot start: {error}")

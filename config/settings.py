@@ -1,24 +1,11 @@
 """Django's settings, from the environment. Hooklane's own are read by `webhooks.conf`."""
 
 from datetime import timedelta
-from typing import Any
 
-from config import environment, parsers
-from webhooks.conf import read_environment, whole_number
+from webhooks.conf import read_environment
 
-
-def _pooled_postgresql() -> dict[str, Any]:
-    database = read_environment("DATABASE_URL", parsers.postgresql, "")
-    pool = {
-        "min_size": 1,
-        "max_size": read_environment("DATABASE_POOL_SIZE", whole_number(2, 1000), 10),
-        # While the database is away, callers get 503 after this long, and the pool keeps trying briskly.
-        "timeout": 3,
-        "reconnect_timeout": 2,
-    }
-    options = {"connect_timeout": 5, "prepare_threshold": 5, "pool": pool} | database.get("OPTIONS", {})
-    return database | {"ENGINE": "config.db.postgresql", "OPTIONS": options}
-
+from . import PACKAGE
+from .env import database, environment, parsers
 
 EMBEDDED = environment.is_embedded()
 _generated = environment.generated_secrets() if EMBEDDED else {}
@@ -30,9 +17,9 @@ WEBHOOK_ENCRYPTION_KEYS = read_environment(
 ALLOWED_HOSTS = read_environment("ALLOWED_HOSTS", parsers.host_names, ".localhost,127.0.0.1,[::1]")
 
 if EMBEDDED:
-    DATABASES = {"default": {"ENGINE": "config.db.sqlite", "NAME": environment.private_database()}}
+    DATABASES = {"default": {"ENGINE": f"{PACKAGE}.db.sqlite", "NAME": environment.private_database()}}
 else:
-    DATABASES = {"default": _pooled_postgresql()}
+    DATABASES = {"default": database.pooled_postgresql()}
 
 # These are for the pages. The API skips the middleware that applies them, so it never redirects.
 if read_environment("BEHIND_TLS_PROXY", parsers.switch, "false"):
@@ -54,10 +41,10 @@ EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = read_environment("DEFAULT_FROM_EMAIL", parsers.mail_address, "hooklane@localhost")
 
 INSTALLED_APPS = [
-    "config.apps.ServiceConfig",
+    f"{PACKAGE}.apps.ServiceConfig",
     "webhooks",
     "openplatform",
-    "config.apps.OperatorAdminConfig",
+    f"{PACKAGE}.apps.OperatorAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -109,8 +96,8 @@ TEMPLATES = [
     }
 ]
 
-ROOT_URLCONF = "config.urls"
-WSGI_APPLICATION = "config.wsgi.application"
+ROOT_URLCONF = f"{PACKAGE}.urls"
+WSGI_APPLICATION = f"{PACKAGE}.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
@@ -121,7 +108,7 @@ WHITENOISE_USE_FINDERS = True
 
 REST_FRAMEWORK = {
     "UNAUTHENTICATED_USER": None,
-    "DEFAULT_SCHEMA_CLASS": "config.openapi.schema.HooklaneSchema",
+    "DEFAULT_SCHEMA_CLASS": f"{PACKAGE}.http.openapi.schema.HooklaneSchema",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Hooklane",
@@ -130,7 +117,7 @@ SPECTACULAR_SETTINGS = {
     "APPEND_COMPONENTS": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
-    "POSTPROCESSING_HOOKS": ["config.openapi.schema.add_probes"],
+    "POSTPROCESSING_HOOKS": [f"{PACKAGE}.http.openapi.schema.add_probes"],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
@@ -139,7 +126,7 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"json": {"()": "config.logs.JsonFormatter"}},
+    "formatters": {"json": {"()": f"{PACKAGE}.runtime.logs.JsonFormatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

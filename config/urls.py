@@ -2,9 +2,10 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from config import probes
-from config.metrics import MetricsViewSet
-from config.openapi import views as openapi
+from . import PACKAGE
+from .http import probes
+from .http.metrics import MetricsViewSet
+from .http.openapi import views as openapi
 
 urlpatterns = [
     # First, as each task has a path of its own, which `config.wsgi` won't have cached.
@@ -19,6 +20,6 @@ urlpatterns = [
     path("", RedirectView.as_view(url="/admin/", http_method_names=["get", "head"])),
 ]
 
-handler400 = "config.error_pages.bad_request"
-handler404 = "config.error_pages.not_found"
-handler500 = "config.error_pages.server_error"
+handler400 = f"{PACKAGE}.http.error_pages.bad_request"
+handler404 = f"{PACKAGE}.http.error_pages.not_found"
+handler500 = f"{PACKAGE}.http.error_pages.server_error"

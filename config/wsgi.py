@@ -13,12 +13,13 @@ from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.urls import resolve
 
-from config.collector import tune_collector
+from . import PACKAGE
+from .runtime.gc_tuning import tune_collector
 
 PAGES = ("/admin", "/static/", "/api/docs")
 PROBES = ("/healthz", "/readyz")
 
-os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", f"{PACKAGE}.settings")
 _pages = get_wsgi_application()
 _resolve = lru_cache(maxsize=256)(resolve)
 tune_collector()

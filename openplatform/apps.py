@@ -1,17 +1,8 @@
 from importlib import import_module
+from typing import Any
 
 from django.apps import AppConfig
-
-# Importing these registers their chores, profiles and signal receivers.
-REGISTERING_MODULES = (
-    "openplatform.accounts",
-    "openplatform.catalogue",
-    "openplatform.mail",
-    "openplatform.notices",
-    "openplatform.profile",
-    "openplatform.replays",
-    "openplatform.retention",
-)
+from django.db.models.signals import post_migrate
 
 
 class OpenPlatformConfig(AppConfig):
@@ -19,6 +10,21 @@ class OpenPlatformConfig(AppConfig):
     verbose_name = "Open platform"
     default_auto_field = "django.db.models.BigAutoField"
 
+    hooklane_profiles = ("openplatform.subscriptions.profile.AppProfile",)
+    hooklane_chores = {
+        "deleted apps": "openplatform.access.accounts.remove_deleted_apps",
+        "replays": "openplatform.subscriptions.replays.advance_a_job",
+        "notice signals": "openplatform.notices.notices.send_signals",
+        "notice mail": "openplatform.notices.mail.mail_owners",
+        "prune notices": "openplatform.retention.NOTICES",
+        "prune jobs": "openplatform.retention.JOBS",
+    }
+
     def ready(self) -> None:
-        for module in REGISTERING_MODULES:
-            import_module(module)
+        post_migrate.connect(_add_built_in_types, sender=self)
+
+
+def _add_built_in_types(using: str, apps: Any = None, **_: Any) -> None:
+    # `flush` sends this signal too, without `apps`.
+    if using == "default" and (not apps or "openplatform" in apps.app_configs):
+        import_module("openplatform.events.catalogue").add_built_in_types()

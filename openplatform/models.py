@@ -6,6 +6,8 @@ from django.utils import timezone
 
 from webhooks.models import Endpoint
 
+MAX_SITE_ID = 2**63 - 1
+
 
 def new_version() -> int:
     """Random, not counted: a version that was rolled back must never come up again."""

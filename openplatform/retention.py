@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from openplatform.models import Notice, ReplayJob
-from webhooks.engine.walking import Walk
+from webhooks.engine.maintenance.age_scan import AgeScan
 
 
 def prune_notices(ids: list[int], before: datetime) -> None:
@@ -16,5 +16,5 @@ def prune_jobs(ids: list[int], before: datetime) -> None:
     ).delete()
 
 
-NOTICES = Walk(Notice, prune_notices)
-JOBS = Walk(ReplayJob, prune_jobs)
+NOTICES = AgeScan(Notice, prune_notices)
+JOBS = AgeScan(ReplayJob, prune_jobs)

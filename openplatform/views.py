@@ -15,7 +15,7 @@ from rest_framework.views import APIView
 from rest_framework.viewsets import ViewSetMixin
 
 from openplatform.models import App
-from webhooks.api.access import Caller, gate
+from webhooks.access import Caller, gate
 from webhooks.errors import Forbidden, RateLimited, Unauthorized
 
 

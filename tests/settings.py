@@ -2,7 +2,7 @@
 
 import os
 
-from config import environment
+from config.env import environment
 
 environment.prepare_for("")
 os.environ["OPEN_WEBHOOK_ALLOWED_HOSTS"] = ""

@@ -5,7 +5,7 @@ import pytest
 from django.db import OperationalError
 
 from tests.harness.waiting import eventually
-from webhooks import group_commit
+from webhooks.db import group_commit
 from webhooks.errors import Invalid
 
 

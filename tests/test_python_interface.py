@@ -7,7 +7,9 @@ import pytest
 from django.db import transaction
 
 import openplatform
-from openplatform import accounts, drafts, filters, subscriptions
+from openplatform.access import accounts
+from openplatform.events import filters, inputs
+from openplatform.subscriptions import subscriptions
 from webhooks.errors import Conflict, Invalid, TooLarge
 from webhooks.models import Delivery, Event
 from webhooks.taskhooks.registrations import set_webhook
@@ -28,7 +30,7 @@ def app(settings):
 
 
 def stored_data():
-    return [bytes(drafts.read_body(event.body).data) for event in Event.objects.order_by("pk")]
+    return [bytes(inputs.read_body(event.body).data) for event in Event.objects.order_by("pk")]
 
 
 def test_values_are_written_as_json_and_bytes_are_kept():

@@ -6,28 +6,31 @@ from django.db.models.signals import post_migrate
 
 from webhooks.transport.guard import exemptions
 
-# Importing these registers their tasks, chores and profiles.
-REGISTERING_MODULES = (
-    "webhooks.taskhooks.profile",
-    "webhooks.engine.retention",
-    "webhooks.engine.upkeep",
-    "webhooks.taskhooks.retention",
-    "webhooks.tasks",
-)
-
 
 class WebhooksConfig(AppConfig):
     name = "webhooks"
     default_auto_field = "django.db.models.BigAutoField"
 
+    hooklane_profiles = ("webhooks.taskhooks.profile.TaskProfile",)
+    hooklane_chores = {
+        "cleanup": "webhooks.engine.maintenance.cleanup.clean_up",
+        "heartbeats": "webhooks.engine.monitoring.heartbeats.forget_dead_workers",
+        "vacuum": "webhooks.engine.maintenance.vacuum.vacuum_and_analyse",
+        "prune events": "webhooks.engine.maintenance.retention.EVENTS",
+        "prune counters": "webhooks.engine.maintenance.retention.prune_counters",
+        "prune tasks": "webhooks.taskhooks.retention.TASKS",
+        "prune queues": "webhooks.taskhooks.retention.QUEUES",
+    }
+
     def ready(self) -> None:
         # Reads every setting, so that a bad one stops start-up.
         exemptions()
-        for module in REGISTERING_MODULES:
-            import_module(module)
+        # A host project's Celery app need not discover tasks.
+        import_module("webhooks.tasks")
         post_migrate.connect(_schedule_sweep, sender=self)
 
 
-def _schedule_sweep(apps: Any, using: str, **_: Any) -> None:
-    if using == "default" and {"webhooks", "django_celery_beat"} <= apps.app_configs.keys():
-        import_module("webhooks.engine.sweeping").schedule_sweep()
+def _schedule_sweep(using: str, apps: Any = None, **_: Any) -> None:
+    # `flush` sends this signal too, without `apps`.
+    if using == "default" and (not apps or {"webhooks", "django_celery_beat"} <= apps.app_configs.keys()):
+        import_module("webhooks.engine.maintenance.sweep").schedule_sweep()

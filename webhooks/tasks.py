@@ -1,20 +1,24 @@
 """Celery's doors into the engine."""
 
 import logging
-from contextlib import suppress
 from typing import Any
 
-from celery import Task, signals
+from celery import Task, concurrency, signals
+from gevent import monkey
 
-from webhooks.celery import BROKER_ERRORS, QUEUE, app
-from webhooks.db import UNAVAILABLE, borrowed_connection
-from webhooks.engine import countdowns, heartbeats
-from webhooks.engine.lanes import LaneReport
-from webhooks.engine.sweeping import SWEEP
-from webhooks.engine.waking import acknowledge
-from webhooks.engine.worker import Worker
+from webhooks.broker.app import BROKER_ERRORS, QUEUE, app, queue_named
+from webhooks.broker.waking import acknowledge
+from webhooks.conf import conf
+from webhooks.db.connections import UNAVAILABLE, borrowed_connection
+from webhooks.engine.maintenance.sweep import SWEEP
+from webhooks.engine.worker import countdowns
+from webhooks.engine.worker.lanes import LaneReport
+from webhooks.engine.worker.process import Worker
 
 logger = logging.getLogger("hooklane.tasks")
+
+# A lane holds a Celery slot while its requests hang. These keep room for dispatch and the sweep.
+SPARE_SLOTS = 100
 
 worker: Worker
 
@@ -76,7 +80,16 @@ def chore(name: str) -> None:
 def _join_worker(sender: Any, **_: Any) -> None:
     global worker
     if QUEUE in sender.app.amqp.queues.consume_from:
-        worker = Worker(sender)
+        if concurrency.get_implementation(sender.pool_cls) is not concurrency.get_implementation(
+            "gevent"
+        ) or not monkey.is_module_patched("socket"):
+            # Celery would only log an ordinary exception, and start anyway.
+            raise SystemExit(
+                f"The '{QUEUE}' queue needs a gevent worker: start it with --pool gevent -Q {QUEUE}"
+            )
+        worker = Worker()
+        sender.app.amqp.queues.select_add(queue_named(worker.name))
+        sender.concurrency = max(sender.concurrency, conf().concurrency + SPARE_SLOTS)
         signals.worker_shutting_down.connect(_stop_claiming)
         signals.worker_shutdown.connect(_leave_worker)
 
@@ -87,9 +100,3 @@ def _stop_claiming(**_: Any) -> None:
 
 def _leave_worker(**_: Any) -> None:
     worker.stop()
-
-
-@signals.before_task_publish.connect(sender=SWEEP)
-def _note_that_beat_is_alive(**_: Any) -> None:
-    with suppress(*UNAVAILABLE):
-        heartbeats.note_beat()

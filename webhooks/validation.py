@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from webhooks import json_input
-from webhooks.db import release_connection
+from webhooks.db.connections import release_connection
 from webhooks.errors import Invalid
 from webhooks.transport.guard import check_url
 from webhooks.transport.urls import clean_url

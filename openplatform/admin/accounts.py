@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from openplatform import accounts, keys
+from openplatform.access import accounts, keys
 from openplatform.admin.shared import AppField, by_app
 from openplatform.models import ApiKey, App
 from webhooks.admin import display, filters

@@ -11,14 +11,16 @@ from django.urls import URLPattern, path
 from django.utils import timezone
 from django.utils.text import capfirst
 
-from openplatform import catalogue, incidents
 from openplatform.admin import health, search
 from openplatform.admin.shared import SpanForm
+from openplatform.events import catalogue
 from openplatform.models import App, EventType, Subscription
+from openplatform.subscriptions import incidents
 from webhooks.admin import chart, display
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Pages, Table
-from webhooks.engine import endpoints, status
+from webhooks.engine import endpoints
+from webhooks.engine.monitoring import status
 from webhooks.models import Dashboard, Event
 from webhooks.wording import counted
 

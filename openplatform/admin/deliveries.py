@@ -6,14 +6,14 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from openplatform import deliveries
 from openplatform.admin.shared import by_app
 from openplatform.models import EventType, Subscription
+from openplatform.subscriptions import deliveries
 from webhooks.admin import causes, display, filters
 from webhooks.admin.display import Tone
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.payloads import PayloadPages
-from webhooks.engine import status
+from webhooks.engine.monitoring import status
 from webhooks.errors import Invalid
 from webhooks.models import Attempt, Delivery, Endpoint, Event, QueueEntry, TaskWebhook
 from webhooks.taskhooks import deliveries as task_deliveries

@@ -6,7 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.http import HttpRequest
 
-from openplatform import catalogue
+from openplatform.events import catalogue
 from openplatform.models import EventType
 from webhooks.admin import display
 from webhooks.admin.forms import EditForm, JsonField, OperationForm, changes

@@ -6,8 +6,8 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from openplatform import audiences, catalogue, drafts, routing
 from openplatform.admin.shared import by_app
+from openplatform.events import audiences, catalogue, inputs, routing
 from openplatform.models import App, SiteGrant, Subscription
 from webhooks.admin import display
 from webhooks.admin.pages import Table
@@ -92,7 +92,7 @@ def _why_not(subscription: Subscription, event: Event) -> str:
     if not catalogue.covers(subscription.events, event.type):
         return f"It does not subscribe to {event.type}."
     router = routing.Router([routing.rule_of(subscription)])
-    if subscription.filter and not router.routes(event.type, drafts.read_body(event.body).data):
+    if subscription.filter and not router.routes(event.type, inputs.read_body(event.body).data):
         return "The payload does not pass its filter."
     if subscription.created_at > event.created_at:
         return "It was created after the event. Replay missed would send it."

@@ -13,7 +13,7 @@ from openplatform.models import App, Subscription
 from webhooks.admin import display
 from webhooks.admin.display import Tone
 from webhooks.admin.pages import PANEL_ROWS, Table
-from webhooks.engine import status, tallies
+from webhooks.engine.monitoring import counters, status
 from webhooks.engine.verdicts import RECEIVERS_DOING, Outcome
 from webhooks.models import Delivery, Queue
 from webhooks.wording import counted
@@ -122,7 +122,7 @@ def _latency(counts: Counter[str], share: float) -> str:
     bound = status.latency_bound_ms(counts, share)
     if bound is None:
         return display.NOTHING
-    return f"> {tallies.BUCKET_BOUNDS[-2]:,} ms" if bound == math.inf else f"≤ {bound:,} ms"
+    return f"> {counters.BUCKET_BOUNDS[-2]:,} ms" if bound == math.inf else f"≤ {bound:,} ms"
 
 
 def _first_delivery_since(moment: datetime) -> int:

@@ -7,9 +7,9 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from openplatform import replays, subscriptions
 from openplatform.admin.shared import AppField, SpanForm, by_app
 from openplatform.models import App, ReplayJob, Subscription
+from openplatform.subscriptions import replays, subscriptions
 from webhooks.admin import display, filters
 from webhooks.admin.forms import EditForm, JsonField, OperationForm, SecretField, WordsField, changes
 from webhooks.admin.operations import Done, operation

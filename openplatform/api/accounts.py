@@ -5,7 +5,7 @@ from typing import Any
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from openplatform import accounts, keys
+from openplatform.access import accounts, keys
 from openplatform.api.base import MAX_ID, AppApiViewSet, found, success
 from openplatform.models import App
 from webhooks.api.bodies import JsonResponse

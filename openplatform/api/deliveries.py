@@ -7,9 +7,9 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from openplatform import deliveries
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, found, success
-from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, gate
+from openplatform.subscriptions import deliveries
+from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, gate
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Choice, StrictSerializer, Text, Time
 from webhooks.models import Attempt, Delivery

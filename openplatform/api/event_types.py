@@ -3,9 +3,9 @@
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from openplatform import catalogue
+from openplatform.access.keys import MANAGE_APPS
 from openplatform.api.base import AppApiViewSet, found, success
-from openplatform.keys import MANAGE_APPS
+from openplatform.events import catalogue
 from openplatform.models import EventType
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer, Text

@@ -8,19 +8,19 @@ from django.db.models import Count, QuerySet
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from openplatform import audiences, drafts
+from openplatform.access.keys import PUBLISH_EVENTS
 from openplatform.api.base import AppApiViewSet, found, success
 from openplatform.api.deliveries import STATES, DeliverySerializer, shown_deliveries
-from openplatform.keys import PUBLISH_EVENTS
-from openplatform.publishing import Published, publish_drafts
-from webhooks.api.access import VIEW_WEBHOOKS
+from openplatform.events import audiences, inputs
+from openplatform.events.publishing import Published, publish_inputs
+from webhooks.access import VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse, read_text
-from webhooks.group_commit import GroupCommit
+from webhooks.db.group_commit import GroupCommit
 from webhooks.models import Event
 
 MAX_DELIVERIES_SHOWN = 1000
 
-_publish_in_a_group = GroupCommit(partial(publish_drafts, name_index=False))
+_publish_in_a_group = GroupCommit(partial(publish_inputs, name_index=False))
 
 
 class EventViewSet(AppApiViewSet):
@@ -34,17 +34,17 @@ class EventViewSet(AppApiViewSet):
     }
 
     def create(self, request: Request) -> JsonResponse:
-        draft = drafts.from_json(read_text(request, limit=drafts.MAX_EVENT_BYTES))
-        return success(_receipt(_publish_in_a_group(draft)), 202)
+        given = inputs.from_json(read_text(request, limit=inputs.MAX_EVENT_BYTES))
+        return success(_receipt(_publish_in_a_group(given)), 202)
 
     @action(detail=False, methods=["post"])
     def batch(self, request: Request) -> JsonResponse:
-        batch = drafts.batch_from_json(read_text(request, limit=drafts.MAX_BATCH_BYTES))
-        return success({"events": [_receipt(one) for one in publish_drafts(batch, name_index=True)]}, 202)
+        batch = inputs.batch_from_json(read_text(request, limit=inputs.MAX_BATCH_BYTES))
+        return success({"events": [_receipt(one) for one in publish_inputs(batch, name_index=True)]}, 202)
 
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
         event = found(self._readable(), "event", uuid=pk)
-        body = drafts.read_body(event.body)
+        body = inputs.read_body(event.body)
         deliveries = shown_deliveries(self.caller.tenant_id).filter(event=event)
         counts = dict(deliveries.prefetch_related(None).values_list("state").annotate(Count("pk")))
         return success(

@@ -3,10 +3,10 @@
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from openplatform import notices
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery
 from openplatform.models import Notice
-from webhooks.api.access import VIEW_WEBHOOKS
+from openplatform.notices import notices
+from webhooks.access import VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Text, Time
 

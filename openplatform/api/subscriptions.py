@@ -7,12 +7,12 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from openplatform import replays, subscriptions
 from openplatform.api.base import AppApiViewSet, PageQuery, found, success
 from openplatform.api.event_types import EventTypeSerializer
 from openplatform.models import App, EventType, ReplayJob, Subscription
-from openplatform.subscriptions import MASK, STATUSES
-from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
+from openplatform.subscriptions import replays, subscriptions
+from openplatform.subscriptions.subscriptions import MASK, STATUSES
+from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Choice, StrictSerializer, Text, Time
 from webhooks.errors import Forbidden, Invalid

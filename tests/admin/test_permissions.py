@@ -8,8 +8,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 import openplatform
-from openplatform import accounts, keys, subscriptions
+from openplatform.access import accounts, keys
 from openplatform.models import EventType, Notice
+from openplatform.subscriptions import subscriptions
 from webhooks.admin import display
 from webhooks.admin.pages import Pages
 from webhooks.models import Dashboard, Delivery, Event

@@ -6,8 +6,8 @@ from itertools import count, pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from webhooks.engine.claiming import READING_DEPTHS
-from webhooks.engine.planning import LANES, LARGE_BODY, PACING_SLACK, Leased, Line, Plan, Room
+from webhooks.engine.claim.claiming import READING_DEPTHS
+from webhooks.engine.claim.planning import LANES, LARGE_BODY, PACING_SLACK, Capacity, Leased, Plan, QueueState
 from webhooks.engine.sql import Entry
 from webhooks.models import Queue, QueueEntry
 
@@ -30,7 +30,9 @@ def line(pk, *, tenant=1, window=100, health=HEALTHY, latency_ms=SLOW_MS, **chan
         "next_start_at": 0.0,
         "blocked_from": None,
     }
-    return Line(pk, tenant, current_window=window, health=health, latency_ms=latency_ms, **fields | changes)
+    return QueueState(
+        pk, tenant, current_window=window, health=health, latency_ms=latency_ms, **fields | changes
+    )
 
 
 def entry(queue, event, *, endpoint=None, size=100, attempts=0, offset=0):
@@ -43,7 +45,7 @@ def in_flight(queue, event, *, age=0.0, endpoint=None):
 
 
 def planned(lines, entries, leased=(), *, requests=500, extra=500, size=2**30, extra_size=2**30):
-    plan = Plan(lines, list(leased), Room(requests, extra, size, extra_size), NOW, LEASE)
+    plan = Plan(lines, list(leased), Capacity(requests, extra, size, extra_size), NOW, LEASE)
     entries = sorted(entries, key=lambda one: one.position)
     for depth in READING_DEPTHS:
         full = plan.full_events()

@@ -5,8 +5,10 @@ import re
 import psycopg
 
 from tests.harness.waiting import eventually
-from webhooks import db
-from webhooks.engine import removal, retention, sql
+from webhooks.db import transactions
+from webhooks.db.statements import Statement
+from webhooks.engine import removal, sql
+from webhooks.engine.maintenance import retention
 
 # These are meant to be read from their start: each holds just what its statement wants.
 READ_WHOLE = {"entry_leased", "entry_ready", "webhooks_pause_pkey"}
@@ -23,7 +25,7 @@ def scans(node):
 def walks_of(database, statement):
     """The tables and indexes that the statement would read without a key."""
     with database.transaction():
-        text, names = db._LIMIT_TRANSACTION._postgresql
+        text, names = transactions._LIMIT_TRANSACTION._postgresql
         options = {"patience": "9000", "durable": True, "lock": None}
         psycopg.RawCursor(database).execute(text, [options[name] for name in names])
         text, names = statement._postgresql
@@ -48,7 +50,7 @@ def test_every_engine_statement_looks_its_rows_up_by_key_whatever_the_statistics
         name: value
         for module in (sql, removal, retention)
         for name, value in vars(module).items()
-        if isinstance(value, db.Statement) and not value.replan
+        if isinstance(value, Statement) and not value.replan
     }
     assert "LEASE_ENTRIES" in statements
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from webhooks.engine.shipments import Shipment, Target
+from webhooks.engine.leased_deliveries import LeasedDelivery, Target
 from webhooks.engine.sql import Entry
 from webhooks.engine.verdicts import EXPIRED_LEASE, judge
 from webhooks.transport.reply import Fault, Reply
@@ -14,7 +14,7 @@ RETRY = ("retried", 60)
 def verdict(profile, reply, *, attempts=0, interruptions=0):
     entry = Entry(1, 1, 1, 1, 1, 100, attempts, interruptions, is_test=False)
     target = Target(1, profile, 1, "", "", "hmacSha256", "enabled", None, ())
-    found = judge(Shipment(entry, 1, target, None), reply)
+    found = judge(LeasedDelivery(entry, 1, target, None), reply)
     return found.outcome, found.delay
 
 

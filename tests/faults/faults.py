@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tests.faults.traffic import ORDERED, UNREACHABLE
 from tests.harness.waiting import eventually
-from webhooks.db import Lock
+from webhooks.db.transactions import Lock
 
 CLAIM_LOCK_HOLDERS = """
 SELECT client_port FROM pg_locks JOIN pg_stat_activity USING (pid)

@@ -32,7 +32,9 @@ def test_an_installed_wheel_delivers_and_shows_a_styled_admin_from_an_empty_fold
     ]
     subprocess.run([*pip, "--target", installed, source], check=True)
     files = {path.relative_to(source) for name in SOURCES for path in (source / name).rglob("*.*")}
-    assert [path for path in files if not (installed / path).exists()] == []
+    shipped = [re.sub("^config/", "hooklane/", str(path)) for path in files]
+    assert [path for path in shipped if not (installed / path).exists()] == []
+    assert not (installed / "config").exists()
 
     port, env = free_port(), {"PYTHONPATH": str(installed), "OPEN_WEBHOOK_ALLOWED_HOSTS": LOOPBACK}
     serve = Process("serve", [str(installed / "bin/hooklane"), "serve", "--port", str(port)], empty, env)

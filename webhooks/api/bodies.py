@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, UnreadablePostError
 from rest_framework.request import Request
 
 from webhooks import json_input
-from webhooks.db import release_connection
+from webhooks.db.connections import release_connection
 from webhooks.errors import Invalid, TooLarge
 
 MAX_REQUEST_BYTES = 64 * 1024

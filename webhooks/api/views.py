@@ -18,11 +18,11 @@ from rest_framework.settings import api_settings
 from rest_framework.views import APIView
 
 from webhooks import json_input
+from webhooks.access import Caller, gate
 from webhooks.api import bodies
-from webhooks.api.access import Caller, gate
 from webhooks.api.bodies import JsonResponse
 from webhooks.credentials import Undecryptable
-from webhooks.db import UNAVAILABLE, borrowed_connection
+from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.errors import Invalid, RateLimited, Refusal
 
 logger = logging.getLogger("hooklane.api")

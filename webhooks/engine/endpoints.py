@@ -3,7 +3,7 @@
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from webhooks.engine.waking import wake_on_commit
+from webhooks.broker.waking import wake_on_commit
 from webhooks.models import Endpoint, Pause, Queue
 
 CLEANUP = "cleanup"

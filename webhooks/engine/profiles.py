@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import cache
 
+from django.apps import apps
+from django.utils.module_loading import import_string
 from msgspec import Struct
 
 from webhooks.credentials import Credentials
-from webhooks.engine.shipments import Shipment, Target
+from webhooks.engine.leased_deliveries import LeasedDelivery, Target
 from webhooks.transport.reply import Reply
 
 
 class FinalFailure(Struct):
-    shipment: Shipment
+    delivery: LeasedDelivery
     error: str
     disabled_endpoint: bool = False
 
@@ -25,7 +28,7 @@ class Profile(ABC):
 
     @abstractmethod
     def request(
-        self, shipment: Shipment, credentials: Credentials, now: float
+        self, delivery: LeasedDelivery, credentials: Credentials, now: float
     ) -> tuple[dict[str, str], bytes]:
         """The signed headers and the body of one attempt."""
 
@@ -40,7 +43,7 @@ class Profile(ABC):
         """How many final failures in a row disable an endpoint."""
         return None
 
-    def refusals(self, shipments: Sequence[Shipment]) -> dict[int, str]:
+    def refusals(self, deliveries: Sequence[LeasedDelivery]) -> dict[int, str]:
         """By delivery id, why any of these may no longer be sent."""
         return {}
 
@@ -48,8 +51,8 @@ class Profile(ABC):
         """Called inside the transaction that records them, so it must be quick."""
 
 
-PROFILES: dict[str, Profile] = {}
-
-
-def register(profile: Profile) -> None:
-    PROFILES[profile.name] = profile
+@cache
+def profiles() -> dict[str, Profile]:
+    """By name. Each app lists its own in its `apps.py`."""
+    listed = (path for app in apps.get_app_configs() for path in getattr(app, "hooklane_profiles", ()))
+    return {profile.name: profile for profile in (import_string(path)() for path in listed)}

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from webhooks.db import Statement, engine_transaction
+from webhooks.db.statements import Statement
+from webhooks.db.transactions import engine_transaction
 from webhooks.models import Event
 
 _DELIVERIES_OF = Statement("SELECT id FROM webhooks_delivery WHERE event_id = ANY(:ids)")

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from webhooks.db import Statement
+from webhooks.db.statements import Statement
 
 # Publishing
 
@@ -128,7 +128,7 @@ BEST_HEALTH_WAITING = Statement("""
 """)
 
 
-class Seat(Struct):
+class LaneAssignment(Struct):
     delivery_id: int
     lane: int
 
@@ -139,7 +139,7 @@ LEASE_ENTRIES = Statement(
     WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id])
     RETURNING webhooks_queueentry.delivery_id
     """,
-    Seat,
+    LaneAssignment,
 )
 
 
@@ -297,7 +297,7 @@ class Count(Struct):
     amount: int
 
 
-ADD_TO_TALLIES = Statement(
+ADD_TO_COUNTERS = Statement(
     """
     INSERT INTO webhooks_tally (minute, profile, name, value)
     SELECT r.minute, r.profile, r.name, r.amount FROM rows

@@ -15,11 +15,12 @@ from django.db.models import QuerySet
 from django.db.models.functions import Length
 from django.utils import timezone
 
-from webhooks.db import UNAVAILABLE, engine_transaction
-from webhooks.engine import aftermath, sql
+from webhooks.broker.waking import wake_on_commit
+from webhooks.db.connections import UNAVAILABLE
+from webhooks.db.transactions import engine_transaction
+from webhooks.engine import result_effects, sql
 from webhooks.engine.removal import hold_events
 from webhooks.engine.verdicts import Outcome, Result
-from webhooks.engine.waking import wake_on_commit
 from webhooks.models import Delivery, QueueEntry
 
 logger = logging.getLogger("hooklane.transitions")
@@ -56,9 +57,9 @@ def enqueue(deliveries: Sequence[sql.NewDelivery], *, priority: Priority = Prior
     return ids
 
 
-def lease(seats: Sequence[sql.Seat], *, lease: int, until: float) -> set[int]:
+def lease(assignments: Sequence[sql.LaneAssignment], *, lease: int, until: float) -> set[int]:
     """For the claim, under its lock. Returns the ids of those that were not removed meanwhile."""
-    return {pk for (pk,) in sql.LEASE_ENTRIES(seats, lease=lease, until=until)}
+    return {pk for (pk,) in sql.LEASE_ENTRIES(assignments, lease=lease, until=until)}
 
 
 def record(results: Sequence[Result]) -> list[Result]:
@@ -66,16 +67,16 @@ def record(results: Sequence[Result]) -> list[Result]:
     with engine_transaction():
         ended = [result for result in results if result.verdict.delay is None]
         held = sql.DELETE_ENTRIES_IF_LEASED(
-            [sql.Held(r.shipment.entry.delivery_id, r.shipment.lease) for r in ended]
+            [sql.Held(r.delivery.entry.delivery_id, r.delivery.lease) for r in ended]
         )
         held += sql.REQUEUE_ENTRIES_IF_LEASED([_requeued(r) for r in results if r.verdict.delay is not None])
         fence = set(held)
-        recorded = [r for r in results if (r.shipment.entry.delivery_id, r.shipment.lease) in fence]
+        recorded = [r for r in results if (r.delivery.entry.delivery_id, r.delivery.lease) in fence]
         changed = [r for r in recorded if r.verdict.outcome is not Outcome.RETURNED]
         sql.UPDATE_DELIVERIES([_progress(r) for r in changed])
         sql.INSERT_ATTEMPTS([_attempt(r) for r in changed if r.verdict.outcome is not Outcome.REFUSED])
-        aftermath.apply(changed)
-    aftermath.log(changed)
+        result_effects.apply(changed)
+    result_effects.log(changed)
     return recorded
 
 
@@ -89,7 +90,7 @@ def record_what_can_be(results: Sequence[Result]) -> list[Result]:
         if len(results) > 1:
             middle = len(results) // 2
             return record_what_can_be(results[:middle]) + record_what_can_be(results[middle:])
-        logger.exception("cannot record", extra={"delivery_id": results[0].shipment.entry.delivery_id})
+        logger.exception("cannot record", extra={"delivery_id": results[0].delivery.entry.delivery_id})
         return []
 
 
@@ -141,7 +142,7 @@ def fail_unsent(entries: QuerySet[QueueEntry], *, reason: str) -> int:
 
 def _counts_after(result: Result) -> tuple[int, int]:
     """The attempts and the interruptions."""
-    entry, outcome = result.shipment.entry, result.verdict.outcome
+    entry, outcome = result.delivery.entry, result.verdict.outcome
     if outcome in _OUR_FAULTS:
         return entry.attempt_count, entry.interruptions + 1
     if outcome in (Outcome.REFUSED, Outcome.RETURNED):
@@ -150,15 +151,15 @@ def _counts_after(result: Result) -> tuple[int, int]:
 
 
 def _requeued(result: Result) -> sql.Requeued:
-    shipment, delay = result.shipment, result.verdict.delay or 0
+    delivery, delay = result.delivery, result.verdict.delay or 0
     state = "waiting" if delay else "ready"
     return sql.Requeued(
-        shipment.entry.delivery_id, shipment.lease, state, result.ended_at + delay, *_counts_after(result)
+        delivery.entry.delivery_id, delivery.lease, state, result.ended_at + delay, *_counts_after(result)
     )
 
 
 def _progress(result: Result) -> sql.Progress:
-    pk, verdict = result.shipment.entry.delivery_id, result.verdict
+    pk, verdict = result.delivery.entry.delivery_id, result.verdict
     attempts, interruptions = _counts_after(result)
     when = datetime.fromtimestamp(result.ended_at + (verdict.delay or 0), UTC)
     if verdict.delay is not None:
@@ -169,12 +170,12 @@ def _progress(result: Result) -> sql.Progress:
 
 
 def _attempt(result: Result) -> sql.NewAttempt:
-    entry, reply = result.shipment.entry, result.reply
+    entry, reply = result.delivery.entry, result.reply
     return sql.NewAttempt(
         entry.delivery_id,
         entry.attempt_count + entry.interruptions + 1,
         entry.attempt_count + 1,
-        result.shipment.target.logged_url,
+        result.delivery.target.logged_url,
         reply.status,
         reply.body,
         reply.fault or "",

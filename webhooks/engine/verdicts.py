@@ -5,8 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from webhooks.engine.profiles import PROFILES
-from webhooks.engine.shipments import Shipment
+from webhooks.engine.leased_deliveries import LeasedDelivery
+from webhooks.engine.profiles import profiles
 from webhooks.transport.reply import Fault, Reply
 
 MAX_INTERRUPTIONS = 10
@@ -37,7 +37,7 @@ class Verdict(Struct, frozen=True):
 
 
 class Result(Struct):
-    shipment: Shipment
+    delivery: LeasedDelivery
     reply: Reply
     verdict: Verdict
     ended_at: float
@@ -51,18 +51,18 @@ EXPIRED_LEASE = Reply(
 )
 
 
-def judge(shipment: Shipment, reply: Reply) -> Verdict:
+def judge(delivery: LeasedDelivery, reply: Reply) -> Verdict:
     if reply.status is not None and 200 <= reply.status < 300:
         return SUCCESS
-    entry = shipment.entry
-    profile = PROFILES[shipment.target.profile]
+    entry = delivery.entry
+    profile = profiles()[delivery.target.profile]
     delays = profile.retry_delays()
     if reply.fault is Fault.LOCAL:
         if (entry.interruptions + 1) % MAX_INTERRUPTIONS == 0:
             return Verdict(Outcome.GAVE_UP)
         # Another worker can take over at once, but a fault such as a missing key takes time to mend.
         return Verdict(Outcome.INTERRUPTED, 0 if reply is EXPIRED_LEASE else delays[0].total_seconds())
-    if profile.is_gone(shipment.target, reply):
+    if profile.is_gone(delivery.target, reply):
         return Verdict(Outcome.FAILED, disables=True)
     if profile.is_permanent(reply) or entry.attempt_count >= len(delays):
         return Verdict(Outcome.FAILED)

@@ -21,7 +21,7 @@ class Heartbeat(models.Model):
 
 
 class Bookmark(models.Model):
-    """How far a walk of `engine.walking` has come."""
+    """How far an `AgeScan` has come."""
 
     name = models.CharField(primary_key=True, max_length=100)
     position = models.BigIntegerField(default=0)
@@ -29,7 +29,7 @@ class Bookmark(models.Model):
 
 
 class Tally(models.Model):
-    """A counter, written in the transaction that records what it counts. `engine.tallies` has the names."""
+    """One of `engine.monitoring.counters`, written in the transaction that records what it counts."""
 
     ALL_TIME = 0
 

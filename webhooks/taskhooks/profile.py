@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from webhooks.conf import conf
 from webhooks.credentials import Credentials
-from webhooks.engine.profiles import Profile, register
-from webhooks.engine.shipments import Shipment
+from webhooks.engine.leased_deliveries import LeasedDelivery
+from webhooks.engine.profiles import Profile
 from webhooks.models import TaskWebhook
 from webhooks.taskhooks import renderers
 from webhooks.transport.signing import timestamped_signature
@@ -19,15 +19,15 @@ class TaskProfile(Profile):
         return conf().task_retry_delays
 
     def request(
-        self, shipment: Shipment, credentials: Credentials, now: float
+        self, delivery: LeasedDelivery, credentials: Credentials, now: float
     ) -> tuple[dict[str, str], bytes]:
-        prefix, renderer = conf().task_header_prefix, shipment.target.style
-        transition = renderers.read_event_body(shipment.message.body)
+        prefix, renderer = conf().task_header_prefix, delivery.target.style
+        transition = renderers.read_event_body(delivery.message.body)
         body = bytes(transition.payloads[renderer])
         headers = {
             **credentials.headers,
             "Content-Type": "application/json",
-            f"{prefix}-Event": shipment.message.type,
+            f"{prefix}-Event": delivery.message.type,
             f"{prefix}-Task-Id": transition.task_id,
             f"{prefix}-Webhook-Format": renderer,
         }
@@ -38,6 +38,3 @@ class TaskProfile(Profile):
         if credentials.secret:
             headers[f"{prefix}-Signature"] = timestamped_signature([credentials.secret], int(now), body)
         return headers, body
-
-
-register(TaskProfile())

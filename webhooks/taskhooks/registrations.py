@@ -6,7 +6,7 @@ from django.utils import timezone
 from msgspec.structs import replace
 
 from webhooks.engine import endpoints, transitions
-from webhooks.engine.planning import LANES
+from webhooks.engine.claim.planning import LANES
 from webhooks.engine.publishing import Route, store
 from webhooks.engine.sql import NewDelivery
 from webhooks.errors import Conflict, Invalid, NotFound

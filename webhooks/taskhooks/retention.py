@@ -4,8 +4,9 @@ from datetime import datetime
 
 from django.db.models import Exists, OuterRef
 
-from webhooks.db import Statement, on_postgresql
-from webhooks.engine.walking import Walk
+from webhooks.db.connections import on_postgresql
+from webhooks.db.statements import Statement
+from webhooks.engine.maintenance.age_scan import AgeScan
 from webhooks.models import Endpoint, Event, Queue, QueueEntry, Task
 
 # The one lock that stops a delete and lets the recorder's updates through. The ORM doesn't offer it.
@@ -38,5 +39,5 @@ def prune_queues(ids: list[int], before: datetime) -> None:
     unused.filter(pk__in=locked).delete()
 
 
-TASKS = Walk(Task, prune_tasks)
-QUEUES = Walk(Queue, prune_queues, born=None)
+TASKS = AgeScan(Task, prune_tasks)
+QUEUES = AgeScan(Queue, prune_queues, born=None)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from webhooks.db import Statement
+from webhooks.db.statements import Statement
 from webhooks.models import Task
 
 

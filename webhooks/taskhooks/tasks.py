@@ -11,7 +11,7 @@ from uuid import uuid4
 from django.db import DEFAULT_DB_ALIAS, transaction
 
 from webhooks import json_input
-from webhooks.api.access import gate
+from webhooks.access import gate
 from webhooks.engine.publishing import Outgoing, Route, new_event_id, store
 from webhooks.engine.sql import NewEvent
 from webhooks.errors import Conflict, Invalid, NotFound, Refusal

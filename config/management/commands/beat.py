@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from config.processes import run_beat
+from ...runtime.processes import run_beat
 
 
 class Command(BaseCommand):

@@ -4,8 +4,8 @@ from typing import Any
 import gevent
 from django.core.management.base import BaseCommand, CommandParser
 
-from config import demo
-from config.embedded import EmbeddedService
+from ...runtime import demo
+from ...runtime.embedded import EmbeddedService
 
 INTRODUCTION = """\
 The admin is at {url}/admin/ and the API browser at {url}/api/docs

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from config.processes import migrate
+from ...runtime.auto_migrate import migrate
 
 
 class Command(BaseCommand):

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandParser
 
-from config.embedded import EmbeddedService
+from ...runtime.embedded import EmbeddedService
 
 
 class Command(BaseCommand):

@@ -4,9 +4,10 @@ from typing import Any
 
 from django.core.management.base import BaseCommand
 
-from config.collector import tune_collector
-from config.processes import WORKER_OPTIONS
-from webhooks.celery import app
+from webhooks.broker.app import app
+
+from ...runtime.gc_tuning import tune_collector
+from ...runtime.processes import WORKER_OPTIONS
 
 
 class Command(BaseCommand):

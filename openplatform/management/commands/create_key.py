@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
-from openplatform.keys import create_key
+from openplatform.access.keys import create_key
 from openplatform.models import App
 from webhooks.errors import Refusal
 

@@ -5,7 +5,7 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import transaction
 
 from webhooks.conf import conf
-from webhooks.db import Lock, take_lock
+from webhooks.db.transactions import Lock, take_lock
 from webhooks.models import Endpoint
 
 BATCH = 200

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
+from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Text
 from webhooks.errors import Invalid, InvalidJson, NotFound

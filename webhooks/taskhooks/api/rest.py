@@ -6,10 +6,10 @@ from uuid import UUID
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from webhooks.api.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
+from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
 from webhooks.api.bodies import JsonResponse
+from webhooks.db.group_commit import GroupCommit
 from webhooks.errors import NotFound, Refusal
-from webhooks.group_commit import GroupCommit
 from webhooks.models import TaskWebhook
 from webhooks.taskhooks import deliveries, registrations, renderers, tasks
 from webhooks.taskhooks.api import serializers

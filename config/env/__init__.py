@@ -1,0 +1,1 @@
+"""Reading the environment, and the secrets that embedded mode generates."""

@@ -1,0 +1,1 @@
+"""The probes, the metrics, the error pages, the admin site and OpenAPI."""

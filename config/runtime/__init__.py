@@ -1,0 +1,1 @@
+"""Embedded mode, the Procfile's processes, the demo and logging."""

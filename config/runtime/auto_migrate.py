@@ -1,0 +1,48 @@
+"""Migrating, also where a command is the first thing that is run on a database."""
+
+import sys
+from contextlib import nullcontext
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from webhooks.db.connections import borrowed_connection, on_postgresql
+
+from ..env import environment
+
+MIGRATION_LOCK = 0x486F6F6B00
+
+
+def migrate() -> None:
+    """Of several processes that start together, one migrates while the others wait."""
+    turn = nullcontext() if on_postgresql() else environment.turn_to_migrate()
+    with turn, borrowed_connection(), connection.cursor() as cursor:
+        if on_postgresql():
+            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        try:
+            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+        finally:
+            if on_postgresql():
+                cursor.execute("SELECT pg_advisory_unlock(%s)", [MIGRATION_LOCK])
+
+
+def require_tables() -> None:
+    """Migrates the embedded database, as `serve` would. On PostgreSQL that is the release's step."""
+    if not settings.EMBEDDED:
+        if _lacks_migrations():
+            raise ImproperlyConfigured("the database of DATABASE_URL is not up to date; run `release` first.")
+        return
+    with environment.turn_to_migrate():
+        is_behind = _lacks_migrations()
+    if is_behind:
+        # In the wrong folder, this is the only sign that the command worked on another database.
+        print(f"Setting up the database in {environment.data_dir()}", file=sys.stderr)
+        migrate()
+
+
+def _lacks_migrations() -> bool:
+    executor = MigrationExecutor(connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))

@@ -1,0 +1,44 @@
+"""A sample app, and a receiver for it that refuses one delivery at first."""
+
+import os
+from collections.abc import Callable, Mapping
+
+from openplatform.access.accounts import create_app
+from openplatform.events.catalogue import put_event_type
+from openplatform.events.publishing import publish
+from openplatform.subscriptions.subscriptions import create_subscription
+from webhooks.conf import conf
+from webhooks.listener import Listener
+
+CLIENT_ID = "demo-shop"
+EVENTS = {
+    "order.created": {"order": 1042, "total": "59.90", "currency": "EUR"},
+    "order.paid": {"order": 1042, "method": "card"},
+    "order.shipped": {"order": 1042, "carrier": "DHL"},
+}
+REFUSED_AT_FIRST = "order.shipped"
+RETRY_DELAYS = "2,5,10,30,60"
+
+
+class DemoReceiver(Listener):
+    def __init__(self, write: Callable[[str], None]) -> None:
+        super().__init__(0, secret=None, write=write)
+        self.address = f"127.0.0.1:{self.server_port}"
+
+    def status_for(self, headers: Mapping[str, str]) -> int:
+        prefix = conf().app_header_prefix
+        attempt = headers.get(f"{prefix}-Event"), headers.get(f"{prefix}-Attempt")
+        return 503 if attempt == (REFUSED_AT_FIRST, "1") else 200
+
+
+def set_up(receiver: DemoReceiver) -> None:
+    """Subscribes the receiver, which alone is exempt from the address guard, and publishes to it."""
+    os.environ.update(OPEN_WEBHOOK_ALLOWED_HOSTS=receiver.address, OPEN_WEBHOOK_RETRY_DELAYS=RETRY_DELAYS)
+    conf.cache_clear()
+    app = create_app(name="Demo shop", client_id=CLIENT_ID)
+    _, receiver.secret = create_subscription(
+        app, name="Demo receiver", url=f"http://{receiver.address}/orders", events=["order.*"]
+    )
+    for code, data in EVENTS.items():
+        put_event_type(code, label=code.replace(".", " ").capitalize())
+        publish(code, data, client_id=CLIENT_ID)

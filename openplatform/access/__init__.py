@@ -1,0 +1,1 @@
+"""Apps, their keys, the gate and quotas."""

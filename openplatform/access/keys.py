@@ -1,0 +1,63 @@
+"""API keys and their scopes. A key is stored only as its SHA-256; it is too random to need a slow hash."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterable
+from datetime import datetime
+
+from django.utils import timezone
+
+from openplatform.models import ApiKey, App
+from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
+from webhooks.errors import Invalid
+
+MANAGE_APPS = "open:app:manage"
+PUBLISH_EVENTS = "open:event:publish"
+VIEW_METRICS = "open:metrics:view"
+# Held by a platform key that was made with no list of scopes. It covers a host project's scopes too.
+EVERY_SCOPE = "*"
+
+APP_SCOPES = (VIEW_WEBHOOKS, MANAGE_WEBHOOKS)
+PLATFORM_SCOPES = (MANAGE_APPS, PUBLISH_EVENTS, WRITE_TASKS, VIEW_METRICS, EVERY_SCOPE)
+
+KEY_FORMAT = re.compile(r"oag_[0-9a-f]{64}")
+_SCOPE_FORMAT = re.compile(r"[!-~]{1,128}")
+
+
+def create_key(
+    *,
+    app: App | None,
+    name: str = "",
+    scopes: Iterable[str] | None = None,
+    expires_at: datetime | None = None,
+) -> tuple[ApiKey, str]:
+    """Returns the row and the key itself, which cannot be read again."""
+    held = list(dict.fromkeys(scopes if scopes is not None else APP_SCOPES if app else [EVERY_SCOPE]))
+    for scope in held:
+        _check_scope(scope, for_app=app is not None)
+    if expires_at and expires_at <= timezone.now():
+        raise Invalid("expiresAt: is in the past")
+    key = f"oag_{secrets.token_hex(32)}"
+    row = ApiKey.objects.create(
+        app=app, name=name, prefix=key[:12], digest=digest_of(key), scopes=held, expires_at=expires_at
+    )
+    return row, key
+
+
+def revoke_key(key: ApiKey) -> None:
+    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+
+
+def digest_of(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def _check_scope(scope: str, *, for_app: bool) -> None:
+    if not _SCOPE_FORMAT.fullmatch(scope):
+        raise Invalid(f"scopes: {scope[:128]!r} must be up to 128 ASCII characters, without spaces")
+    if for_app and scope in PLATFORM_SCOPES:
+        raise Invalid(f"scopes: only a platform key may hold {scope}")
+    known = APP_SCOPES if for_app else APP_SCOPES + PLATFORM_SCOPES
+    if scope.startswith("open:") and scope not in known:
+        raise Invalid(f"scopes: {scope} is unknown; choose from {', '.join(known)}")

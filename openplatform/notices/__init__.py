@@ -1,0 +1,1 @@
+"""Telling an app's owner of final failures."""

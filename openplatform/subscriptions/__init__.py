@@ -1,0 +1,1 @@
+"""Subscriptions, their deliveries, and sending again."""

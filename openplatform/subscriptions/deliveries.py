@@ -1,0 +1,62 @@
+"""Reading and retrying the deliveries of app webhooks."""
+
+from collections.abc import Iterable
+
+from django.db.models import Exists, OuterRef, QuerySet
+
+from openplatform.events import audiences
+from openplatform.models import App, Subscription
+from webhooks.engine import transitions
+from webhooks.errors import Invalid
+from webhooks.models import Delivery, Endpoint, Event
+
+
+def visible_to(app_id: int | None) -> QuerySet[Delivery]:
+    """For an app, or with None for the platform. Rows that await removal are left out."""
+    deliveries = Delivery.objects.filter(profile=Subscription.PROFILE)
+    deleted = Endpoint.objects.filter(
+        needs_cleanup=True, status=Endpoint.Status.DELETED, profile=Subscription.PROFILE
+    )
+    if app_id is None:
+        if deleted_apps := list(
+            App.with_deleted.filter(deleted_at__isnull=False).values_list("pk", flat=True)
+        ):
+            deliveries = deliveries.exclude(tenant_id__in=deleted_apps)
+    else:
+        deliveries, deleted = deliveries.filter(tenant_id=app_id), deleted.filter(tenant_id=app_id)
+        if withdrawn := audiences.withdrawn(app_id):
+            # Not NOT IN, which PostgreSQL runs again for each row once its list outgrows memory.
+            hidden = Event.objects.filter(pk=OuterRef("event_id"), audience__in=withdrawn)
+            deliveries = deliveries.filter(~Exists(hidden))
+    if deleted_ids := list(deleted.values_list("pk", flat=True)):
+        deliveries = deliveries.exclude(endpoint_id__in=deleted_ids)
+    return deliveries
+
+
+def retry(delivery: Delivery) -> None:
+    row = Delivery.objects.filter(pk=delivery.pk)
+    obstacle = dict(_obstacles(row)).get(delivery.pk, "id: the delivery has just been removed")
+    if obstacle or not transitions.retry(row):
+        raise Invalid(obstacle or "status: the delivery is already being retried")
+
+
+def retry_many(deliveries: QuerySet[Delivery]) -> int:
+    """Skips those that cannot be retried, and returns how many were."""
+    ids = [pk for pk, obstacle in _obstacles(deliveries) if not obstacle]
+    return len(transitions.retry(Delivery.objects.filter(pk__in=ids)))
+
+
+def _obstacles(deliveries: QuerySet[Delivery]) -> Iterable[tuple[int, str]]:
+    rows = list(deliveries.values_list("pk", "state", "endpoint__status", "tenant_id", "event__audience"))
+    granted = audiences.granted(
+        {app_id for *_, app_id, audience in rows if audience.startswith(audiences.SITE)}
+    )
+    for pk, state, status, app_id, audience in rows:
+        if state != Delivery.State.FAILED:
+            yield pk, "status: only a delivery that has finally failed can be retried"
+        elif status != Endpoint.Status.ENABLED:
+            yield pk, f"status: the subscription is {status}"
+        elif audience.startswith(audiences.SITE) and (app_id, audience) not in granted:
+            yield pk, "siteId: the app no longer has the grant for this event's site"
+        else:
+            yield pk, ""

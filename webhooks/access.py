@@ -1,0 +1,48 @@
+"""Who is calling. The gate that decides it is named by the setting HOOKLANE_GATE."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol
+
+from django.conf import settings
+from django.utils.module_loading import import_string
+from rest_framework.request import Request
+
+VIEW_WEBHOOKS = "open:webhook:view"
+MANAGE_WEBHOOKS = "open:webhook:manage"
+WRITE_TASKS = "open:task:write"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """An app, or the platform, which has no `tenant_id`."""
+
+    tenant_id: int | None
+    client_id: str | None
+    scopes: frozenset[str]
+
+    def reaches(self, tenant_id: int) -> bool:
+        return self.tenant_id in (None, tenant_id)
+
+
+class Gate(Protocol):
+    def identify(self, request: Request) -> Caller:
+        """Raises Unauthorized."""
+
+    def admit(self, request: Request, caller: Caller, *, scopes: Sequence[str], essential: bool) -> None:
+        """Any one of `scopes` will do. Raises Forbidden, or RateLimited unless the call is essential."""
+
+    def finish(self, request: Request, caller: Caller, status: int) -> None:
+        """Follows every call whose caller was identified."""
+
+    def tenant_of(self, client_id: str) -> int | None: ...
+
+
+def gate() -> Gate:
+    return _load(getattr(settings, "HOOKLANE_GATE", "openplatform.access.gate.AppGate"))
+
+
+@cache
+def _load(path: str) -> Any:
+    return import_string(path)()

@@ -1,0 +1,1 @@
+"""Celery and Redis, which only carry the message "look at the database"."""

@@ -1,0 +1,1 @@
+"""Running SQL on both databases: statements, transactions, connections and shared commits."""

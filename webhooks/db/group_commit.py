@@ -1,0 +1,82 @@
+"""Lets the concurrent requests of one process share a transaction.
+
+A transaction costs about as much for twenty events as for one. A group is whatever arrived while
+the one before it was being committed, and while more kept arriving. A lone caller waits for nobody.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Generic, TypeVar
+
+from django.db import connection
+
+from webhooks.db.connections import UNAVAILABLE, release_connection
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# A group that waits for a lock, or for the database, holds up the next for no longer than this.
+PATIENCE_SECONDS = 0.1
+# A group closes when nobody has joined it for this long.
+LULL_SECONDS = 0.0004
+FULL_GROUP = 32
+
+
+class _Group(Generic[Item, Outcome]):
+    def __init__(self) -> None:
+        self.items: list[Item] = []
+        # None where the group failed through the fault of one of its items.
+        self.outcomes: Future[Sequence[Outcome] | None] = Future()
+
+
+class GroupCommit(Generic[Item, Outcome]):
+    def __init__(self, commit: Callable[[Sequence[Item]], Sequence[Outcome]]) -> None:
+        """`commit` stores all of the items, or raises and stores none."""
+        self._commit = commit
+        self._open: _Group[Item, Outcome] = _Group()
+        self._joining = threading.Lock()
+        self._turn = threading.Lock()
+        self._last_size = 0
+
+    def __call__(self, item: Item) -> Outcome:
+        """Returns once the item is committed. Inside a transaction it shares with nobody."""
+        if connection.in_atomic_block:
+            return self._commit([item])[0]
+        release_connection()
+        with self._joining:
+            group, place = self._open, len(self._open.items)
+            group.items.append(item)
+        if place == 0:
+            self._lead(group)
+        outcomes = group.outcomes.result()
+        return self._commit([item])[0] if outcomes is None else outcomes[place]
+
+    def _lead(self, group: _Group[Item, Outcome]) -> None:
+        has_turn = False
+        try:
+            try:
+                has_turn = self._turn.acquire(timeout=PATIENCE_SECONDS)
+                self._gather(group)
+            finally:
+                with self._joining:
+                    self._open = _Group()
+            group.outcomes.set_result(self._commit(group.items))
+        except BaseException as error:
+            if len(group.items) == 1 or isinstance(error, UNAVAILABLE) or not isinstance(error, Exception):
+                group.outcomes.set_exception(error)
+            else:
+                group.outcomes.set_result(None)
+        finally:
+            if has_turn:
+                self._turn.release()
+
+    def _gather(self, group: _Group[Item, Outcome]) -> None:
+        # Lets in the requests that have arrived already.
+        time.sleep(0)
+        size = 0
+        while max(self._last_size, len(group.items)) > 1 and size < len(group.items) < FULL_GROUP:
+            size = len(group.items)
+            time.sleep(LULL_SECONDS)
+        self._last_size = len(group.items)

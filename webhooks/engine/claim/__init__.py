@@ -1,0 +1,1 @@
+"""What may be sent now: the candidates, the limits, the plan and the lease."""

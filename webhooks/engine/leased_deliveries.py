@@ -1,0 +1,67 @@
+"""A leased delivery, with all that it takes to send it."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import Struct
+
+from webhooks.credentials import Credentials, Undecryptable, unseal
+from webhooks.engine import sql
+from webhooks.engine.removal import remove_deliveries
+from webhooks.transport.urls import mask_url
+
+
+class Target(Struct, frozen=True):
+    id: int
+    profile: str
+    tenant_id: int
+    url: str
+    logged_url: str
+    style: str
+    status: str
+    # None where they cannot be decrypted.
+    credentials: Credentials | None
+    never_logged: tuple[str, ...]
+
+
+class Message(Struct, frozen=True):
+    event_id: str
+    type: str
+    audience: str
+    body: bytes
+
+
+class LeasedDelivery(Struct):
+    entry: sql.Entry
+    lease: int
+    target: Target
+    message: Message
+
+
+def load(entries: Sequence[sql.Entry], lease: int) -> dict[int, LeasedDelivery]:
+    """By delivery id. Each body is read once. A delivery whose event or endpoint has gone is removed."""
+    messages = {
+        pk: Message(f"{uuid[:8]}-{uuid[8:12]}-{uuid[12:16]}-{uuid[16:20]}-{uuid[20:]}", kind, audience, body)
+        for pk, uuid, kind, audience, body in sql.LOAD_EVENTS(ids=list({e.event_id for e in entries}))
+    }
+    targets = {
+        row[0]: _target(*row) for row in sql.LOAD_ENDPOINTS(ids=list({e.endpoint_id for e in entries}))
+    }
+    loaded = {
+        entry.delivery_id: LeasedDelivery(entry, lease, targets[entry.endpoint_id], messages[entry.event_id])
+        for entry in entries
+        if entry.endpoint_id in targets and entry.event_id in messages
+    }
+    if len(loaded) < len(entries):
+        remove_deliveries([entry.delivery_id for entry in entries if entry.delivery_id not in loaded])
+    return loaded
+
+
+@lru_cache(maxsize=4096)
+def _target(pk: int, profile: str, tenant_id: int, url: str, style: str, status: str, sealed: str) -> Target:
+    try:
+        credentials = unseal(sealed)
+    except Undecryptable:
+        credentials = None
+    never_logged = credentials.never_logged() if credentials else ()
+    return Target(pk, profile, tenant_id, url, mask_url(url), style, status, credentials, never_logged)

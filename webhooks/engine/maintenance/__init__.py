@@ -1,0 +1,1 @@
+"""The sweep, retention and clean-up."""

@@ -1,0 +1,1 @@
+"""Heartbeats, counters, and how the service stands."""

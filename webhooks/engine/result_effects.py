@@ -1,0 +1,108 @@
+"""What recorded results mean beyond their deliveries: for endpoints, queues, owners and the logs."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+
+from django.utils import timezone
+
+from webhooks.db.transactions import Lock, take_lock
+from webhooks.engine import endpoints, sql
+from webhooks.engine.monitoring import counters
+from webhooks.engine.profiles import FinalFailure, profiles
+from webhooks.engine.verdicts import RECEIVERS_DOING, Outcome, Result
+from webhooks.models import Endpoint
+from webhooks.transport.reply import Fault
+
+logger = logging.getLogger("hooklane.deliveries")
+
+
+def apply(results: Sequence[Result]) -> None:
+    """Inside the transaction that records them."""
+    if not results:
+        return
+    now = timezone.now()
+    sent = [result for result in results if result.verdict.outcome in RECEIVERS_DOING]
+    queue_news, counts = _queue_news(sent), counters.count(results, now)
+    take_lock(Lock.HEALTH)
+    endpoint_news, disablers = _endpoint_news(sent)
+    sql.UPDATE_ENDPOINTS(endpoint_news, now=now)
+    sql.UPDATE_QUEUES(queue_news, now=now.timestamp())
+    sql.ADD_TO_COUNTERS(counts)
+    if disablers:
+        endpoints.disable(Endpoint.objects.filter(pk__in=disablers), automatically=True)
+
+    failures = defaultdict(list)
+    for result in results:
+        delivery = result.delivery
+        if result.verdict.outcome in (Outcome.FAILED, Outcome.GAVE_UP) and not delivery.entry.is_test:
+            disabled = disablers.get(delivery.target.id) is result
+            failures[delivery.target.profile].append(FinalFailure(delivery, result.reply.error, disabled))
+    for profile, its_failures in failures.items():
+        profiles()[profile].report_failures(its_failures)
+
+
+def log(results: Sequence[Result]) -> None:
+    log_successes = logger.isEnabledFor(logging.DEBUG)
+    for result in results:
+        delivery, outcome = result.delivery, result.verdict.outcome
+        if outcome is Outcome.SUCCEEDED and not log_successes:
+            continue
+        logger.log(
+            logging.DEBUG if outcome is Outcome.SUCCEEDED else logging.WARNING,
+            "delivery %s",
+            outcome,
+            extra={
+                "event_id": delivery.message.event_id,
+                "delivery_id": delivery.entry.delivery_id,
+                "endpoint_id": delivery.target.id,
+                "attempt": delivery.entry.attempt_count + 1,
+                "response_status": result.reply.status,
+                "error": result.reply.error,
+            },
+        )
+
+
+def _counts_against_endpoint(result: Result) -> bool:
+    return result.verdict.outcome is Outcome.FAILED and not result.delivery.entry.is_test
+
+
+def _endpoint_news(results: Sequence[Result]) -> tuple[list[sql.EndpointNews], dict[int, Result]]:
+    """Also returns, by endpoint, the result that disables it."""
+    news: dict[int, sql.EndpointNews] = {}
+    enabled = set()
+    if failing := {result.delivery.target.id for result in results if _counts_against_endpoint(result)}:
+        rows = Endpoint.objects.filter(pk__in=failing).select_for_update(no_key=True)
+        for pk, failures, status in rows.values_list("pk", "consecutive_failures", "status"):
+            news[pk] = sql.EndpointNews(pk, failures)
+            if status == Endpoint.Status.ENABLED:
+                enabled.add(pk)
+
+    disablers: dict[int, Result] = {}
+    for result in results:
+        target = result.delivery.target
+        item = news.get(target.id) or news.setdefault(target.id, sql.EndpointNews(target.id))
+        if result.verdict.outcome is Outcome.SUCCEEDED:
+            item.failures = 0
+        elif result.verdict.outcome is Outcome.RETRIED:
+            item.requeued = True
+        elif _counts_against_endpoint(result):
+            item.failures = (item.failures or 0) + 1
+            limit = profiles()[target.profile].failure_limit()
+            if target.id in enabled and (result.verdict.disables or (limit and item.failures >= limit)):
+                disablers.setdefault(target.id, result)
+    return list(news.values()), disablers
+
+
+def _queue_news(results: Sequence[Result]) -> list[sql.QueueNews]:
+    news: dict[int, sql.QueueNews] = {}
+    for result in results:
+        queue_id = result.delivery.entry.queue_id
+        item = news.get(queue_id) or news.setdefault(queue_id, sql.QueueNews(queue_id))
+        # A quick refusal holds nothing up, so for the window it is as good as an answer.
+        if result.reply.fault in (Fault.TIMEOUT, Fault.RESOLVER_DOWN):
+            item.timeouts += 1
+        else:
+            item.answers += 1
+            item.answer_ms += result.reply.duration_ms
+    return list(news.values())

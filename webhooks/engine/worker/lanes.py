@@ -1,0 +1,146 @@
+"""A lane sends its chains side by side, and each chain's deliveries one at a time."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import TypedDict
+
+import gevent
+from gevent.event import Event
+from msgspec import Struct
+
+from webhooks.conf import conf
+from webhooks.credentials import Undecryptable
+from webhooks.engine.claim.planning import CHAIN_SECONDS, LARGE_BODY, PACING_SLACK, Pick
+from webhooks.engine.leased_deliveries import LeasedDelivery
+from webhooks.engine.profiles import profiles
+from webhooks.engine.verdicts import EXPIRED_LEASE, REFUSAL, RETURN, Result, judge
+from webhooks.engine.worker.countdowns import tick_of
+from webhooks.transport import client
+from webhooks.transport.reply import Fault, Reply
+
+logger = logging.getLogger("hooklane.lanes")
+
+NOT_SENT = Reply(None)
+
+
+class Step(Struct):
+    pick: Pick
+    delivery: LeasedDelivery
+    refusal: str | None
+
+
+class LaneReport(TypedDict):
+    outcomes: dict[str, int]
+    retry_ticks: list[int]
+
+
+class Finished(Struct):
+    lane: "Lane"
+    pick: Pick
+    result: Result
+    frees_slot: bool
+
+
+class Lane:
+    def __init__(self, chains: list[list[Step]], until: float, finish: Callable[[Finished], None]) -> None:
+        self.until = until
+        self.claimed_at = until - conf().lease
+        self.started = False
+        self._chains = chains
+        self._finish = finish
+        self._done = Event()
+        self._outcomes: Counter[str] = Counter()
+        self._retry_ticks: set[int] = set()
+
+        # What it takes of the worker's room, until each result is recorded.
+        picks = [step.pick for chain in chains for step in chain]
+        self.requests = self.unfinished = len(picks)
+        self.extra_requests = sum(pick.is_extra for pick in picks)
+        self.bytes = sum(pick.entry.size for pick in picks if pick.entry.size > LARGE_BODY)
+
+    def run(self) -> LaneReport:
+        self.started = True
+        # The chains are let go, so that a request that hangs doesn't keep the others' bodies in memory.
+        chains, self._chains = self._chains, []
+        for chain in chains:
+            gevent.spawn_raw(self._send_chain, chain)
+        chains.clear()
+        self._done.wait()
+        return {"outcomes": dict(self._outcomes), "retry_ticks": list(self._retry_ticks)}
+
+    def give_back(self) -> None:
+        """For a lane whose message never came."""
+        if not self.started:
+            self.started = True
+            for chain in self._chains:
+                for step in chain:
+                    self._hand_in(step, _returned(step), frees_slot=True)
+
+    def release(self, finished: Finished, *, recorded: bool) -> None:
+        pick, verdict = finished.pick, finished.result.verdict
+        self.requests -= 1
+        self.extra_requests -= pick.is_extra
+        if pick.entry.size > LARGE_BODY:
+            self.bytes -= pick.entry.size
+        self._outcomes[verdict.outcome if recorded else "fenced"] += 1
+        if recorded and verdict.delay:
+            self._retry_ticks.add(tick_of(finished.result.ended_at + verdict.delay))
+        if not self.requests:
+            self._done.set()
+
+    def _send_chain(self, chain: list[Step]) -> None:
+        give_up_at = time.time() + CHAIN_SECONDS
+        timer = gevent.spawn_later(CHAIN_SECONDS, self._return_rest, chain) if len(chain) > 1 else None
+        while chain:
+            step = chain.pop(0)
+            result = self._attempt(step)
+            if result.ended_at > give_up_at:
+                self._return_rest(chain)
+            self._hand_in(step, result, frees_slot=step.pick.is_awaited and not chain)
+        if timer:
+            timer.kill(block=False)
+
+    def _return_rest(self, chain: list[Step]) -> None:
+        while chain:
+            step = chain.pop()
+            self._hand_in(step, _returned(step), frees_slot=True)
+
+    def _hand_in(self, step: Step, result: Result, *, frees_slot: bool) -> None:
+        self.unfinished -= 1
+        self._finish(Finished(self, step.pick, result, frees_slot))
+
+    def _attempt(self, step: Step) -> Result:
+        delivery, start_at, timeout = step.delivery, step.pick.start_at, conf().timeout
+        if step.refusal:
+            return Result(delivery, Reply(None, error=step.refusal), REFUSAL, time.time())
+        if start_at is not None:
+            gevent.sleep(start_at - time.time())
+        now = time.time()
+        if now + timeout > self.until or (start_at is not None and now > start_at + PACING_SLACK):
+            return _returned(step)
+        reply = _send(delivery, now, timeout)
+        ended_at = time.time()
+        if reply.fault and ended_at > self.until:
+            # Only a worker that was frozen gets here, and that is not the receiver's fault.
+            reply = EXPIRED_LEASE
+        return Result(delivery, reply, judge(delivery, reply), ended_at)
+
+
+def _returned(step: Step) -> Result:
+    return Result(step.delivery, NOT_SENT, RETURN, time.time())
+
+
+def _send(delivery: LeasedDelivery, now: float, timeout: float) -> Reply:
+    target = delivery.target
+    if target.credentials is None:
+        return Reply(None, fault=Fault.LOCAL, error=f"Not sent. {Undecryptable()}")
+    try:
+        headers, body = profiles()[target.profile].request(delivery, target.credentials, now)
+        return client.post(target.url, headers, body, timeout=timeout, hidden=target.never_logged)
+    except Exception as error:
+        logger.exception("could not send", extra={"delivery_id": delivery.entry.delivery_id})
+        return Reply(
+            None, fault=Fault.LOCAL, error=f"Interrupted by an internal error ({type(error).__name__})"
+        )

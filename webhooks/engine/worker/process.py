@@ -1,0 +1,82 @@
+"""What Hooklane adds to a Celery worker that consumes its queue."""
+
+import logging
+import os
+import resource
+import secrets
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import gevent
+from django.db import Error as DatabaseError
+
+from webhooks.broker.app import BROKER_ERRORS, QUEUE
+from webhooks.broker.waking import wake
+from webhooks.conf import conf
+from webhooks.db.connections import UNAVAILABLE, borrowed_connection
+from webhooks.engine import transitions
+from webhooks.engine.maintenance import sweep
+from webhooks.engine.monitoring import heartbeats
+from webhooks.engine.worker.chores import ChoreRunner, chores
+from webhooks.engine.worker.countdowns import ticks_due_soon
+from webhooks.engine.worker.rounds import Rounds
+from webhooks.models import Heartbeat
+from webhooks.transport import client
+
+logger = logging.getLogger("hooklane.worker")
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.name = f"{QUEUE}.{socket.gethostname()}.{os.getpid()}.{secrets.token_hex(3)}"
+        self.rounds = Rounds(self.name)
+        self.chores = ChoreRunner()
+        _allow_open_files(4 * conf().concurrency)
+        self._pulse = gevent.spawn(self._keep_pulse)
+
+    def release_due(self) -> None:
+        _in_batches(transitions.release_due)
+
+    def sweep(self) -> None:
+        try:
+            heartbeats.note_beat()
+            _in_batches(sweep.expire_leases)
+        finally:
+            self.release_due()
+            self.rounds.countdowns.arm(ticks_due_soon())
+            for name in chores():
+                self.chores.start(name)
+
+    def stop(self) -> None:
+        self.rounds.finish(timeout=conf().lease)
+        self.chores.stop(timeout=conf().timeout)
+        self._pulse.kill()
+        with suppress(*UNAVAILABLE, *BROKER_ERRORS), borrowed_connection():
+            heartbeats.forget(self.name)
+        wake()
+
+    def _keep_pulse(self) -> None:
+        logger.info("worker ready", extra={"worker": self.name})
+        wake()
+        while True:
+            # Any error, since a worker may start before the tables exist.
+            with suppress(DatabaseError), borrowed_connection():
+                heartbeats.beat(self.name, Heartbeat.Role.WORKER)
+            client.close_idle()
+            gevent.sleep(heartbeats.WORKER_INTERVAL.total_seconds())
+
+
+def _in_batches(make_ready: Callable[[], int]) -> None:
+    while make_ready() == transitions.BATCH:
+        wake()
+        # SQLite's calls never yield to other greenlets.
+        gevent.sleep(0.001)
+    wake()
+
+
+def _allow_open_files(wanted: int) -> None:
+    """The usual soft limit, 1,024, is less than one worker's connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted if hard < 0 else min(wanted, hard), hard))
