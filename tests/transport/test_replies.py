@@ -23,11 +23,17 @@ def then_repeat(start, piece, pause=0.0):
 
 def test_the_request_holds_what_was_given_and_nothing_needless(sender, serve):
     server = serve()
-    path = "/a/../b%2f?sp=%2Ftriggers%2Frun&sig=a%2Bb&x=[1]|%"
+    path = "/a/../b%2f?sp=%2Ftriggers%2Frun&sig=a%2Bb&x=1,2;3:@!"
     reply = sender.post(f"{server.url}{path}#fragment", headers={"X-Pair": "1:2"}, body='"Ж😱"')
     assert (reply.status, reply.fault, reply.error) == (200, None, "")
     head = [f"POST {path} HTTP/1.1", f"Host: 127.0.0.1:{server.port}", "X-Pair: 1:2", "User-Agent: Hooklane"]
     assert server.requests == [([*head, "Content-Length: 8"], '"Ж😱"'.encode())]
+
+
+def test_what_a_url_may_not_hold_is_sent_escaped_and_escapes_are_kept(sender, serve):
+    server = serve()
+    sender.post(server.url + '/{a}|%7c/100%?q=[^`"<>]%2B')
+    assert server.requests[0][0][0] == "POST /%7Ba%7D%7C%7c/100%25?q=%5B%5E%60%22%3C%3E%5D%2B HTTP/1.1"
 
 
 def test_a_custom_user_agent_wins(sender, serve):
@@ -151,6 +157,7 @@ def test_a_refusal_that_comes_before_the_body_is_read_is_reported(sender, serve)
         (b"http://[broken", "http://[broken"),
         (b"//user:password@host/\xff", "//***@host/\ufffd"),
         (b"/echo/my-token", "/echo/***"),
+        (b"https://a.test/in/Zx81kQ0pLm4Ya7Rt2Vw9Hs3D/", "https://a.test/in/***/"),
     ],
 )
 def test_a_redirect_is_recorded_and_not_followed(sender, serve, location, shown):
@@ -189,3 +196,10 @@ def test_echoed_credentials_and_query_values_are_masked(sender, serve):
     server = serve(response(401, b"bad key-1234 and a+b/c for v1"))
     reply = sender.post(server.url + "?sig=a%2Bb%2Fc&v=1", hidden=["Bearer key-1234"])
     assert reply.body == "bad *** and *** for v1"
+
+
+@pytest.mark.parametrize("echo", [b"Zx81kQ0p:Lm4Y|a7Rt2Vw9Hs3D", b"Zx81kQ0p:Lm4Y%7Ca7Rt2Vw9Hs3D"])
+def test_an_echoed_secret_path_segment_is_masked(sender, serve, echo):
+    server = serve(response(404, b"Cannot POST /services/T01/" + echo))
+    reply = sender.post(server.url + "/services/T01/Zx81kQ0p:Lm4Y|a7Rt2Vw9Hs3D")
+    assert reply.body == "Cannot POST /services/T01/***"

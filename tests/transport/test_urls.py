@@ -1,3 +1,6 @@
+import re
+from urllib.parse import unquote_to_bytes
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -79,10 +82,37 @@ def test_a_url_is_read_into_its_origin_host_and_path(url, expected_origin, host_
         ("https://a.test/?bare-token", "https://a.test/?***"),
         ("https://a.test/?dG9rZW4=", "https://a.test/?***"),
         ("https://me:pw@a.test/#key", "https://***@a.test/#***"),
+        ("https://a.test/services/T01/B01/Zx81kQ0pLm4Ya7Rt2Vw9Hs3D", "https://a.test/services/T01/B01/***"),
+        ("https://a.test/bot123456:ABC-DEF1234ghIkl/send?chat=7", "https://a.test/***/send?chat=***"),
+        (
+            "https://a.test/0123456789012345678/01234567890123456789/",
+            "https://a.test/0123456789012345678/***/",
+        ),
+        ("https://a.test/qzjxkvwpbfmgyhdlcrtnsu", "https://a.test/***"),
+        (
+            "https://a.test/incoming-order_notifications.php",
+            "https://a.test/incoming-order_notifications.php",
+        ),
+        ("https://hooks-42.eu-west-1.a.test:8443/p", "https://hooks-42.eu-west-1.a.test:8443/p"),
+        ("//hooks-42.eu-west-1.a.test/Zx81kQ0pLm4Ya7Rt2Vw9", "//hooks-42.eu-west-1.a.test/***"),
+        ("Zx81kQ0pLm4Ya7Rt2Vw9/next", "***/next"),
     ],
 )
 def test_credentials_in_a_url_are_masked(url, masked):
     assert mask_url(url) == mask_url(masked) == masked
+
+
+@given(st.lists(st.sampled_from([*"/@?#=&:a*", "//", "https://", "A1" * 9, "word-" * 4])).map("".join))
+def test_masking_twice_changes_nothing_more(text):
+    assert mask_url(mask_url(text)) == mask_url(text)
+
+
+@given(st.text('aF09/?%|{}[]^`"<>é+&=:@'))
+def test_a_path_is_sent_valid_and_with_its_meaning_kept(text):
+    path = parse_url(f"http://a.test/{text}").path
+    assert re.fullmatch(r"(?:[aF09/?+&=:@]|%[0-9A-Fa-f]{2})+", path)
+    assert unquote_to_bytes(path) == unquote_to_bytes(f"/{text}")
+    assert parse_url(f"http://a.test{path}").path == path
 
 
 @given(st.text() | st.text("a1.:/[]@?#%=&xé。"))

@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 def post(
     url: str, headers: dict[str, str], body: bytes, *, timeout: float, hidden: Sequence[str] = ()
 ) -> Reply:
-    """Send once, within `timeout` seconds in all. `hidden` and the query's values are masked in the reply."""
+    """Send once, within `timeout` seconds in all. `hidden` and the URL's secrets are masked in the reply."""
     started = time.monotonic()
     request = PreparedRequest()
     request.method = "POST"
@@ -67,7 +67,7 @@ def _reply(exchange: Exchange, hidden: Sequence[str]) -> Reply:
     if status is None:
         assert exchange.failure is not None
         return Reply(None, fault=exchange.failure.fault, error=str(exchange.failure))
-    credentials = (*hidden, *exchange.target.query_values)
+    credentials = (*hidden, *exchange.target.credentials)
     reply = Reply(status)
     if exchange.body:
         reply.body = excerpt(exchange.body, credentials, complete=exchange.complete)

@@ -2,7 +2,6 @@
 
 import re
 import socket
-import string
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address
 from typing import NamedTuple
@@ -14,6 +13,7 @@ Address = IPv4Address | IPv6Address
 
 LONGEST_URL = 4096
 MASK = "***"
+SHORTEST_SECRET_SEGMENT = 20
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 _URL = re.compile(r"(?ai:(https?))://([^/?#]*)([^#]*)(?:#.*)?")
@@ -21,6 +21,11 @@ _AUTHORITY = re.compile(r"(\[[^\]]*\]|[^:\[\]]*)(?::([^:]*))?")
 _NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 _ENDS_IN_NUMBER = re.compile(r"(?:^|\.)(?:[0-9]+|0x[0-9a-f]*)\.?$")
 _USER_INFO = re.compile(r"(?<=//)[^/]*@")
+_UP_TO_PATH = re.compile(r"(?:[A-Za-z]+:)?//[^/]*")
+# A longer run of letters is far more often a token than a word.
+_WORDS = re.compile(r"[a-z]{1,19}(?:[-_.]+[a-z]{1,19})*")
+# What RFC 3986 allows in neither a path nor a query, and a percent sign that starts no escape.
+_NEEDS_ESCAPE = re.compile(r"[^A-Za-z0-9._~!$&'()*+,;=:@/?%-]|%(?![0-9A-Fa-f]{2})")
 
 
 class InvalidUrl(ValueError):
@@ -42,7 +47,7 @@ class Target(NamedTuple):
     origin: Origin
     host_header: str
     path: str  # With the query, as the request line has it.
-    query_values: tuple[str, ...]
+    credentials: tuple[str, ...]  # What `mask_url` hides, both as written and as sent.
 
 
 def clean_url(text: str) -> str:
@@ -63,8 +68,11 @@ def mask_url(url: str) -> str:
     """Hide whatever may be a credential. Takes any text, such as a receiver's `Location`."""
     url, _, fragment = url.partition("#")
     url, question_mark, query = url.partition("?")
-    masked = "&".join(label + (value and MASK) for label, value in _query_parts(query))
-    return _USER_INFO.sub(f"{MASK}@", url, count=1) + question_mark + masked + (fragment and f"#{MASK}")
+    url = _USER_INFO.sub(f"{MASK}@", url)
+    path_start = match.end() if (match := _UP_TO_PATH.match(url)) else 0
+    path = "/".join(MASK if _is_secret(segment) else segment for segment in url[path_start:].split("/"))
+    query = "&".join(label + (value and MASK) for label, value in _query_parts(query))
+    return url[:path_start] + path + question_mark + query + (fragment and f"#{MASK}")
 
 
 @lru_cache(maxsize=4096)
@@ -80,10 +88,8 @@ def parse_url(url: str) -> Target:
     host_header = parsed.url_host.removesuffix(".")
     if parsed.port != DEFAULT_PORTS[scheme]:
         host_header += f":{parsed.port}"
-    # A request line is ASCII. Everything that already is stays as it was written.
-    path = quote(path if path.startswith("/") else f"/{path}", safe=string.punctuation)
-    query_values = tuple(value for _, value in _query_parts(path.partition("?")[2]) if value)
-    return Target(parsed, host_header, path, query_values)
+    sent_path = _escaped(path if path.startswith("/") else f"/{path}")
+    return Target(parsed, host_header, sent_path, _credentials(path))
 
 
 def parse_authority(authority: str) -> tuple[str, Address | None, int | None]:
@@ -147,6 +153,20 @@ def _ipv6(host: str) -> IPv6Address:
     if address.scope_id:
         raise InvalidUrl("must not have a zone in its IPv6 address")
     return address
+
+
+def _escaped(text: str) -> str:
+    return _NEEDS_ESCAPE.sub(lambda match: quote(match[0]), text)
+
+
+def _credentials(path_and_query: str) -> tuple[str, ...]:
+    path, _, query = path_and_query.partition("?")
+    written = [*filter(_is_secret, path.split("/")), *(value for _, value in _query_parts(query) if value)]
+    return tuple(dict.fromkeys([*written, *map(_escaped, written)]))
+
+
+def _is_secret(segment: str) -> bool:
+    return len(segment) >= SHORTEST_SECRET_SEGMENT and not _WORDS.fullmatch(segment)
 
 
 def _query_parts(query: str) -> list[tuple[str, str]]:
