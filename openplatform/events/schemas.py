@@ -1,114 +1,91 @@
-"""Checks an event's data against the JSON Schema of its type. No `$ref` is ever fetched."""
+"""Checks an event's data against the JSON Schema of its type.
 
-from copy import deepcopy
-from functools import lru_cache
-from itertools import islice
+The checks run in child processes. Native code can't be interrupted, and no rule on schemas bounds it: long
+repeats in a pattern, nested alternatives and chains of references can take any time, memory or stack.
+"""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from functools import cache, lru_cache
+from pathlib import Path
+from queue import LifoQueue
 from typing import Any
 
-import jsonschema
-import msgspec
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import specification_with
-
-from openplatform.events.schema_keywords import bounded, budget, compiled
 from openplatform.models import EventType
 from webhooks import json_input
 from webhooks.errors import Invalid
 
-LONGEST_MESSAGE = 300
-ERRORS_COMPARED = 10
-CPU_SECONDS = 1
-CPU_SECONDS_A_MIB = 15
+# With two, one slow check delays no other. The second starts only when checks overlap.
+CHECKERS = 2
 
-# Trying these shows up references that loop or multiply.
-_SAMPLES: tuple[Any, ...] = ({}, [], "", 0)
-# With a hook, a number too large for a float becomes infinity where it would be an error.
-_DATA = msgspec.json.Decoder(float_hook=float)
+_COMMAND = (sys.executable, "-P", Path(__file__).with_name("schema_checker.py"))
+_LIMITS: dict[int, str] = {
+    signal.SIGPROF: "takes too long",
+    signal.SIGABRT: "takes too much memory",
+    signal.SIGSEGV: "goes too deep",
+}
 
 
 def check_schema(schema: Any) -> None:
     if not isinstance(schema, dict | bool):
         raise Invalid("schema: must be a JSON Schema object")
-    json_input.check_text(schema, name="schema")
     try:
-        validator, parts = _prepare(schema)
-        for part, _ in parts:
-            for pattern in (part.get("pattern", ""), *part.get("patternProperties", ())):
-                compiled(pattern)
-        # The library would run the patterns a second time, on an engine that backtracks.
-        if {"patternProperties", "unevaluatedProperties"} <= {name for part, _ in parts for name in part}:
-            raise ValueError("patternProperties and unevaluatedProperties cannot be used in one schema")
-        with budget(CPU_SECONDS):
-            for part, resolver in parts:
-                for sample in _SAMPLES if any(name.lower().endswith("ref") for name in part) else ():
-                    list(validator.descend(sample, part, resolver=resolver))
-    except jsonschema.SchemaError as error:
-        raise Invalid(f"schema{_fault(error)}") from None
-    except Unresolvable as error:
-        raise Invalid(f"schema: $ref {error.ref!r} is not in the schema, and nothing is fetched") from None
-    except RecursionError:
-        raise Invalid("schema: is nested too deeply") from None
-    except (ValueError, TypeError, AttributeError, ArithmeticError) as error:
-        raise Invalid(f"schema: {str(error)[:LONGEST_MESSAGE]}") from None
+        text = json.dumps(schema, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Invalid(f"schema: {error}") from None
+    json_input.check_depth(text.encode(), name="schema")
+    json_input.check_text(schema, name="schema")
+    if fault := _find_fault(text, None):
+        raise Invalid(f"schema{fault}")
 
 
 def check_data(code: str, schema_version: int, data: bytes) -> None:
-    value = json_input.decode(_DATA, data, name="data")
-    validator = _stored_validator(code, schema_version)
-    try:
-        with budget(CPU_SECONDS + CPU_SECONDS_A_MIB * len(data) / 2**20):
-            error = best_match(islice(validator.iter_errors(value), ERRORS_COMPARED))
-    except (RecursionError, ArithmeticError, ValueError, Unresolvable) as failure:
-        cause = str(failure)[:LONGEST_MESSAGE]
-        raise Invalid(f"data: cannot be checked against the schema of {code}: {cause}") from None
-    if error:
-        raise Invalid(f"data{_fault(error)} (the schema of {code})")
-
-
-def _fault(error: jsonschema.ValidationError | jsonschema.SchemaError) -> str:
-    # The message begins with the value, which may be huge, and ends with the rule.
-    message, half = error.message, LONGEST_MESSAGE // 2
-    if len(message) > LONGEST_MESSAGE:
-        message = f"{message[:half]} ... {message[-half:]}"
-    return f"{error.json_path[1:LONGEST_MESSAGE]}: {message}"
+    if fault := _find_fault(_stored_schema(code, schema_version), data):
+        raise Invalid(f"data{fault} (the schema of {code})")
 
 
 @lru_cache(maxsize=1024)
-def _stored_validator(code: str, schema_version: int) -> Any:
+def _stored_schema(code: str, schema_version: int) -> str:
     schema = EventType.objects.get(code=code).schema
-    return _prepare(True if schema is None else schema)[0]
+    return json.dumps(True if schema is None else schema)
 
 
-def _prepare(schema: Any) -> tuple[Any, list[tuple[dict[str, Any], Any]]]:
-    """Its validator, and every subschema that a check can reach, with the resolver of its references."""
-    schema = deepcopy(schema)
-    if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
-        raise ValueError("$schema must be a string")
-    dialect: Any = validator_for(schema, default=jsonschema.Draft202012Validator)
-    dialect.check_schema(schema, format_checker=None)
-    specification = specification_with(dialect.META_SCHEMA["$schema"])
-    root = specification.create_resource(schema)
+def _find_fault(schema: str, data: bytes | None) -> str:
+    idle = _idle_checkers(os.getpid())
+    checker = idle.get()
+    try:
+        if checker is None or checker.poll() is not None:
+            # In its own session, it is spared a Ctrl-C that its parent takes time over.
+            checker = subprocess.Popen(
+                _COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            )
+        return _ask(checker, schema, data)
+    finally:
+        idle.put(checker)
 
-    parts: dict[int, tuple[dict[str, Any], Any]] = {}
-    inside, referred_to = [(schema, Registry().resolver_with_root(root))], []  # type: ignore[var-annotated]
-    while inside or referred_to:
-        is_checked = bool(inside)
-        part, resolver = (inside or referred_to).pop()
-        if isinstance(part, bool) or id(part) in parts:
-            continue
-        if not is_checked:
-            dialect.check_schema(part, format_checker=None)
-        parts[id(part)] = part, resolver
-        # On meeting this, the library would go back to its own, unbounded, validator.
-        part.pop("$schema", None)
-        for inner in specification.subresources_of(part):
-            if isinstance(inner, dict):
-                inside.append((inner, resolver.in_subresource(specification.create_resource(inner))))
-        for keyword in part.keys() & {"$ref", "$dynamicRef"}:
-            target = resolver.lookup(part[keyword])
-            referred_to.append((target.contents, target.resolver))
-    # Given a registry, jsonschema no longer falls back to fetching.
-    return bounded(dialect)(schema, registry=Registry()), list(parts.values())
+
+def _ask(checker: Any, schema: str, data: bytes | None) -> str:
+    try:
+        pickle.dump((schema, data), checker.stdin)
+        checker.stdin.flush()
+        return pickle.load(checker.stdout)
+    except BaseException as error:
+        # Also when the caller is interrupted, or the next one would read this answer.
+        checker.kill()
+        checker.wait()
+        if isinstance(error, EOFError) and (limit := _LIMITS.get(-checker.returncode)):
+            return f": checking {limit}; look for alternatives, references or repeats that multiply"
+        raise
+
+
+@cache
+def _idle_checkers(process_id: int) -> LifoQueue[Any]:
+    """By process, since a forked one must not share its parent's pipes. None is a checker not yet started."""
+    idle: LifoQueue[Any] = LifoQueue()
+    for _ in range(CHECKERS):
+        idle.put(None)
+    return idle
