@@ -195,3 +195,9 @@ def test_a_burst_of_connections_to_one_url_does_not_go_ahead_of_another(sender, 
     server = serve()
     other = f"{server.url}/other" if same_origin else f"http://127.0.0.1:{serve().port}"
     assert sender.call("finishing_order", [server.url] * 200 + [other], timeout=20).index(other) < 150
+
+
+def test_a_final_dot_is_no_part_of_the_name_that_is_certified(sender, serve, ca, ca_path):
+    server = serve(tls=certified(ca, "dotted.test"))
+    sender.configure({"dotted.test.": LOOPBACK}, WEBHOOK_CA_BUNDLE=ca_path)
+    assert sender.post(f"https://dotted.test.:{server.port}").status == 200

@@ -68,9 +68,9 @@ class WireServer:
 
 
 class Sender:
-    def __init__(self, env):
+    def __init__(self, env, wrapper=()):
         self.process = subprocess.Popen(
-            [user_python(), "-m", "tests.transport.sender_process"],
+            [*wrapper, user_python(), "-m", "tests.transport.sender_process"],
             cwd=Path(__file__).parents[2],
             env=env,
             stdin=subprocess.PIPE,

@@ -2,33 +2,36 @@
 
 import gevent
 from requests import PreparedRequest
-from requests.adapters import HTTPAdapter
+from requests.adapters import BaseAdapter
 
-from webhooks.transport.connections import failure_of
+from webhooks.transport.connections import Route, failure_of
 from webhooks.transport.exchange import Exchange, Stage
-from webhooks.transport.pools import Pools
+from webhooks.transport.pool import Pool
 from webhooks.transport.reply import Failure, Fault
+from webhooks.transport.tls import tls_context
 from webhooks.transport.urls import Target, parse_url
 
 USER_AGENT = "Hooklane"
 
 
-class WebhookAdapter(HTTPAdapter):
+class WebhookAdapter(BaseAdapter):
     """Used without a Session, so that no redirect, cookie, proxy variable or .netrc has any effect."""
 
-    def __init__(self, pools: Pools) -> None:
+    def __init__(self, *, ca_bundle: str, most_idle: int) -> None:
         super().__init__()
-        self.pools = pools
+        self.pool = Pool(most_idle)
+        self._ca_bundle = ca_bundle
 
     def send(self, request: PreparedRequest, *, timeout: float) -> Exchange:  # type: ignore[override]
         """`timeout` covers the whole attempt. Returns no Response, which is costly and needs a status."""
         target = parse_url(request.url or "")
         body = request.body if isinstance(request.body, bytes) else b""
         exchange = Exchange(target, _head(request, target, len(body)), body, timeout)
+        tls = tls_context(self._ca_bundle) if target.origin.scheme == "https" else None
         deadline = gevent.Timeout(timeout)
         deadline.start()
         try:
-            self.pools.carry(exchange)
+            self.pool.carry(Route(target.origin, tls), exchange)
         except gevent.Timeout as expired:
             if expired is not deadline:
                 raise
@@ -44,7 +47,7 @@ class WebhookAdapter(HTTPAdapter):
         return exchange
 
     def close(self) -> None:
-        self.pools.close_idle(0)
+        self.pool.close_idle(0)
 
 
 def _head(request: PreparedRequest, target: Target, length: int) -> bytes:

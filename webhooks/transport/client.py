@@ -13,7 +13,6 @@ from webhooks.conf import conf
 from webhooks.transport.adapter import WebhookAdapter
 from webhooks.transport.excerpts import excerpt
 from webhooks.transport.exchange import Exchange
-from webhooks.transport.pools import Pools
 from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault, Reply
 from webhooks.transport.urls import InvalidUrl, mask_url
 
@@ -48,7 +47,7 @@ def post(
 
 
 def close_idle(seconds: float = IDLE_SECONDS) -> None:
-    _adapter().pools.close_idle(seconds)
+    _adapter().pool.close_idle(seconds)
 
 
 def _adapter() -> WebhookAdapter:
@@ -59,7 +58,7 @@ def _adapter() -> WebhookAdapter:
 @lru_cache(maxsize=1)
 def _adapter_for(ca_bundle: str, concurrency: int, _allowed_hosts: tuple[str, ...]) -> WebhookAdapter:
     # The exemptions are in the key so that no connection outlives the one that let it open.
-    return WebhookAdapter(Pools(ca_bundle=ca_bundle, most_idle=concurrency))
+    return WebhookAdapter(ca_bundle=ca_bundle, most_idle=concurrency)
 
 
 def _reply(exchange: Exchange, hidden: Sequence[str]) -> Reply:

@@ -1,19 +1,19 @@
-"""urllib3 connections that open only to permitted addresses, and carry one exchange at a time."""
+"""Connections that open only to permitted addresses, and carry one exchange at a time."""
 
 import errno
 import select
 import socket
 import ssl
+from typing import NamedTuple
 
 from gevent import monkey
-from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from webhooks.transport.exchange import Exchange, ReplyReader, Stage
 from webhooks.transport.guard import permitted
 from webhooks.transport.pacing import Pacer
 from webhooks.transport.reply import Failure, Fault
 from webhooks.transport.resolver import look_up_cached
-from webhooks.transport.urls import Address
+from webhooks.transport.urls import Address, Origin
 
 # Past this, copying the body behind the head costs more than a second write.
 LARGEST_JOINED_BODY = 64 * 1024
@@ -29,27 +29,63 @@ _new_poll = monkey.get_original("select", "poll")
 _pacer = Pacer()
 
 
-class Connection(HTTPConnection):
+class Route(NamedTuple):
+    """All that decides how a connection opens. Requests share connections only if their routes are equal."""
+
+    origin: Origin
+    tls: ssl.SSLContext | None
+
+
+class Connection:
     """Its socket has no timeout: the caller's one deadline covers everything."""
 
-    _opening: Exchange
+    _socket: socket.socket
+    _poll: "select.poll"
 
-    def open(self, exchange: Exchange) -> None:
-        self._opening = exchange
-        try:
-            self.connect()
-        finally:
-            del self._opening
-        self._reader = ReplyReader()
-        self._poll = _new_poll()
-        self._poll.register(self.sock, select.POLLIN)
-
-    @property
-    def is_connected(self) -> bool:
-        # Whatever arrives between requests, be it a close or a parting 408, is no reply to the next.
-        return self.sock is not None and not self._poll.poll(0)
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self._is_open = False
 
     def carry(self, exchange: Exchange) -> None:
+        """Opens the connection if need be. After any error, the caller must close it."""
+        # Whatever arrives between requests, be it a close or a parting 408, is no reply to the next.
+        if self._is_open and not self._poll.poll(0):
+            try:
+                return self._request(exchange)
+            except OSError:
+                # With nothing read, the receiver closed the idle connection just as the request set out.
+                if exchange.bytes_read:
+                    raise
+        self.close()
+        self._open(exchange)
+        return self._request(exchange)
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._socket.close()
+
+    def _open(self, exchange: Exchange) -> None:
+        origin, tls = self.route
+        exchange.stage = Stage.RESOLVING
+        addresses = permitted(origin, [origin.address] if origin.address else look_up_cached(origin.host))
+        exchange.stage = Stage.QUEUED
+        _pacer.wait_for_turn(exchange.target)
+        exchange.stage = Stage.CONNECTING
+        self._socket = _connect_to_any(addresses, origin.port, exchange.timeout)
+        self._is_open = True
+        if tls:
+            exchange.stage = Stage.HANDSHAKING
+            # The handshake is a step apart so that `close` can reach the socket if the deadline cuts it off.
+            self._socket = tls.wrap_socket(
+                self._socket, server_hostname=origin.host.removesuffix("."), do_handshake_on_connect=False
+            )
+            self._socket.do_handshake()
+        self._reader = ReplyReader()
+        self._poll = _new_poll()
+        self._poll.register(self._socket, select.POLLIN)
+
+    def _request(self, exchange: Exchange) -> None:
         exchange.stage = Stage.SENDING
         try:
             self._write(exchange.request_head, exchange.request_body)
@@ -64,43 +100,19 @@ class Connection(HTTPConnection):
         if len(body) <= LARGEST_JOINED_BODY:
             head, body = head + body, b""
         # gevent's `sendall` makes an extra system call, and one `send` is nearly always enough.
-        sent = self.sock.send(head)
+        sent = self._socket.send(head)
         if sent < len(head):
-            self.sock.sendall(head[sent:])
+            self._socket.sendall(head[sent:])
         if body:
-            self.sock.sendall(body)
+            self._socket.sendall(body)
 
     def _read(self, exchange: Exchange) -> None:
         exchange.stage = Stage.WAITING
-        while data := self.sock.recv(READ_SIZE):
+        while data := self._socket.recv(READ_SIZE):
             if not self._reader.feed(exchange, data):
                 return
         if exchange.status is None:
             raise ConnectionAbortedError("the receiver closed it without a reply")
-
-    def _new_conn(self) -> socket.socket:
-        exchange = self._opening
-        origin = exchange.target.origin
-        exchange.stage = Stage.RESOLVING
-        addresses = permitted(origin, [origin.address] if origin.address else look_up_cached(origin.host))
-        exchange.stage = Stage.QUEUED
-        _pacer.wait_for_turn(exchange.target)
-        exchange.stage = Stage.CONNECTING
-        return _connect_to_any(addresses, origin.port, exchange.timeout)
-
-
-class TlsConnection(Connection, HTTPSConnection):
-    ssl_context: ssl.SSLContext
-
-    def connect(self) -> None:
-        # The handshake is a step apart so that `close` can reach the socket if the deadline interrupts it.
-        self.sock = self._new_conn()
-        self._opening.stage = Stage.HANDSHAKING
-        secured = self.ssl_context.wrap_socket(
-            self.sock, server_hostname=self.host, do_handshake_on_connect=False
-        )
-        self.sock = secured
-        secured.do_handshake()
 
 
 def failure_of(error: OSError, stage: Stage) -> Failure:
