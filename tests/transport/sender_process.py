@@ -13,13 +13,14 @@ import resource
 import socket
 import sys
 from collections import Counter
+from pathlib import Path
 
 import gevent
 import msgspec
 from django.test import override_settings
 from gevent.fileobject import FileObjectPosix
 
-from webhooks.transport import client, resolver
+from webhooks.transport import client, nameservers, resolver
 
 blocking_sleep = monkey.get_original("time", "sleep")
 names = {}
@@ -89,6 +90,7 @@ CALLS = {
 if __name__ == "__main__":
     gc.disable()  # A socket that only the collector would close counts as leaked.
     socket.getaddrinfo = getaddrinfo
+    nameservers.NSSWITCH = Path(os.devnull)  # So that the machine's own nameservers are never asked.
     for line in FileObjectPosix(sys.stdin.fileno(), "rb"):
         name, arguments, options = json.loads(line)
         print(msgspec.json.encode(CALLS[name](*arguments, **options)).decode(), flush=True)

@@ -1,15 +1,17 @@
 """No test here connects anywhere: addresses are only classified, and DNS is a stand-in."""
 
+import os
 import socket
 import threading
 from ipaddress import IPv6Address, ip_address
+from pathlib import Path
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 from hypothesis import given
 from hypothesis import strategies as st
 
-from webhooks.transport import guard
+from webhooks.transport import guard, nameservers
 from webhooks.transport.guard import check_url, exemptions, is_public, permitted
 from webhooks.transport.urls import InvalidUrl, parse_url
 
@@ -36,6 +38,7 @@ def dns(monkeypatch, settings):
         return [(0, socket.SOCK_STREAM, 6, "", (answer, 0))]
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    monkeypatch.setattr(nameservers, "NSSWITCH", Path(os.devnull))  # Or the real ones might be asked.
     return answers
 
 

@@ -10,6 +10,7 @@ import gevent
 from gevent import monkey
 
 from webhooks.conf import conf
+from webhooks.transport import nameservers
 from webhooks.transport.reply import Failure, Fault
 from webhooks.transport.urls import Address
 
@@ -72,7 +73,17 @@ def _ask_resolver(name: str) -> list[Address]:
     except socket.gaierror as error:
         # Out of file descriptors, libc may call a good name unknown. This raises the true cause.
         socket.socket().close()
-        if error.errno in _NO_SUCH_NAME:
-            raise Failure(Fault.NO_SUCH_HOST, f"the host {name} does not exist in DNS") from None
-        raise Failure(Fault.RESOLVER_DOWN, f"DNS could not look up {name}: {error.strerror}") from None
+        if error.errno not in _NO_SUCH_NAME:
+            raise Failure(Fault.RESOLVER_DOWN, f"DNS could not look up {name}: {error.strerror}") from None
+        if nameservers.outage_can_be_hidden() and not _nameservers_deny(name):
+            raise Failure(
+                Fault.RESOLVER_DOWN, f"DNS could not look up {name}: no nameserver could say"
+            ) from None
+        raise Failure(Fault.NO_SUCH_HOST, f"the host {name} does not exist in DNS") from None
     return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
+
+
+def _nameservers_deny(name: str) -> bool:
+    if monkey.is_module_patched("socket"):
+        return gevent.get_hub().threadpool.apply(nameservers.deny, (name,))
+    return nameservers.deny(name)
