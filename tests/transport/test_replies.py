@@ -27,6 +27,7 @@ def test_the_request_holds_what_was_given_and_nothing_needless(sender, serve):
     reply = sender.post(f"{server.url}{path}#fragment", headers={"X-Pair": "1:2"}, body='"Ж😱"')
     assert (reply.status, reply.fault, reply.error) == (200, None, "")
     head = [f"POST {path} HTTP/1.1", f"Host: 127.0.0.1:{server.port}", "X-Pair: 1:2", "User-Agent: Hooklane"]
+    head += ["Accept: */*", "Accept-Encoding: gzip, deflate"]
     assert server.requests == [([*head, "Content-Length: 8"], '"Ж😱"'.encode())]
 
 
@@ -36,10 +37,14 @@ def test_what_a_url_may_not_hold_is_sent_escaped_and_escapes_are_kept(sender, se
     assert server.requests[0][0][0] == "POST /%7Ba%7D%7C%7c/100%25?q=%5B%5E%60%22%3C%3E%5D%2B HTTP/1.1"
 
 
-def test_a_custom_user_agent_wins(sender, serve):
+@pytest.mark.parametrize("name", ["user-agent", "ACCEPT", "Accept-encoding"])
+def test_a_subscribers_own_header_replaces_only_that_default(sender, serve, name):
     server = serve()
-    sender.post(server.url, headers={"user-agent": "Mine"})
-    assert [line for line in server.requests[0][0] if "agent" in line.lower()] == ["user-agent: Mine"]
+    sender.post(server.url, headers={name: "mine"})
+    lines = server.requests[0][0][1:]
+    assert f"{name}: mine" in lines
+    names = sorted(line.partition(":")[0].lower() for line in lines)
+    assert names == ["accept", "accept-encoding", "content-length", "host", "user-agent"]
 
 
 @pytest.mark.parametrize("value", ["a\r\nX: b", "a\nX: b", "a\rb", "€"])

@@ -5,13 +5,17 @@ from requests import PreparedRequest
 from requests.adapters import BaseAdapter
 
 from webhooks.transport.connections import Route, failure_of
+from webhooks.transport.decoding import ACCEPTED_ENCODINGS
 from webhooks.transport.exchange import Exchange, Stage
 from webhooks.transport.pool import Pool
 from webhooks.transport.reply import Failure, Fault
 from webhooks.transport.tls import tls_context
 from webhooks.transport.urls import Target, parse_url
 
-USER_AGENT = "Hooklane"
+DEFAULT_HEADERS = {"User-Agent": "Hooklane", "Accept": "*/*", "Accept-Encoding": ACCEPTED_ENCODINGS}
+
+# For each: what shows that a request has its own, and the line to add otherwise.
+_DEFAULT_LINES = [(f"\n{name.lower()}:", f"\r\n{name}: {value}") for name, value in DEFAULT_HEADERS.items()]
 
 
 class WebhookAdapter(BaseAdapter):
@@ -54,8 +58,10 @@ def _head(request: PreparedRequest, target: Target, length: int) -> bytes:
     lines = "".join([f"\r\n{name}: {value}" for name, value in request.headers.items()])  # type: ignore[str-bytes-safe]
     if not (lines.isascii() and lines.count("\n") == lines.count("\r") == len(request.headers)):
         raise Failure(Fault.LOCAL, "a request header holds a line break or a character that is not ASCII")
-    if "\nuser-agent:" not in lines.lower():
-        lines += f"\r\nUser-Agent: {USER_AGENT}"
+    lowered = lines.lower()
+    for start, line in _DEFAULT_LINES:
+        if start not in lowered:
+            lines += line
     return (
         f"{request.method} {target.path} HTTP/1.1\r\nHost: {target.host_header}"
         f"{lines}\r\nContent-Length: {length}\r\n\r\n"

@@ -11,6 +11,7 @@ from requests import PreparedRequest
 
 from webhooks.conf import conf
 from webhooks.transport.adapter import WebhookAdapter
+from webhooks.transport.decoding import codec_of, decompressed
 from webhooks.transport.excerpts import excerpt
 from webhooks.transport.exchange import Exchange
 from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault, Reply
@@ -69,7 +70,7 @@ def _reply(exchange: Exchange, hidden: Sequence[str]) -> Reply:
     credentials = (*hidden, *exchange.target.credentials)
     reply = Reply(status)
     if exchange.body:
-        reply.body = excerpt(exchange.body, credentials, complete=exchange.complete)
+        reply.body = _shown_body(exchange, credentials)
     if not 200 <= status < 300:
         # The standard phrase, as the receiver's own could hold anything.
         reply.error = f"HTTP {status} {responses.get(status, '')}".rstrip()
@@ -77,6 +78,12 @@ def _reply(exchange: Exchange, hidden: Sequence[str]) -> Reply:
             reply.error += f"; the redirect to {_shown_location(location, credentials)} was not followed"
         reply.retry_after = _retry_after(exchange.headers.get(b"retry-after", b""))
     return reply
+
+
+def _shown_body(exchange: Exchange, credentials: tuple[str, ...]) -> str:
+    content, whole = decompressed(exchange.body, exchange.headers.get(b"content-encoding", b""))
+    codec = codec_of(exchange.headers.get(b"content-type", b""))
+    return excerpt(content, credentials, complete=exchange.complete and whole, codec=codec)
 
 
 def _shown_location(location: bytes, credentials: tuple[str, ...]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
+from webhooks.transport.decoding import UTF_8
 from webhooks.transport.reply import EXCERPT_BYTES
 from webhooks.transport.urls import MASK
 
@@ -13,22 +14,28 @@ from webhooks.transport.urls import MASK
 SHORTEST_HIDDEN = 4
 
 
-def excerpt(data: bytes, hidden: tuple[str, ...], *, complete: bool = True) -> str:
+def excerpt(data: bytes, hidden: tuple[str, ...], *, complete: bool = True, codec: str = UTF_8) -> str:
     """`complete` is false if the receiver had more to say, so that an echo may have been cut short."""
     cut_short = not complete or len(data) > EXCERPT_BYTES
-    data = data[:EXCERPT_BYTES]
-    if hidden:
-        data = _masked(data, _spellings(hidden), cut_short)
+    # Masked before decoding too, as the wrong codec would disguise an echo without destroying it.
+    data = _masked(data[:EXCERPT_BYTES], hidden, cut_short)
+    if codec != UTF_8:
+        text = data.decode(codec, errors="replace")
+        if cut_short:
+            text = text.removesuffix("\ufffd")  # Half a character would hide that an echo ends the text.
+        data = _masked(text.encode(errors="replace"), hidden, cut_short)
     text = data.decode(errors="replace").replace("\0", "\ufffd")
     # Masks and replacement characters can be longer than what they stand for.
     return text.encode()[:EXCERPT_BYTES].decode(errors="ignore")
 
 
-def _masked(data: bytes, spellings: tuple[bytes, ...], cut_short: bool) -> bytes:
+def _masked(data: bytes, hidden: tuple[str, ...], cut_short: bool) -> bytes:
+    if not hidden:
+        return data
     # Find every echo before masking any: one credential may overlap or contain another.
     pieces: list[bytes] = []
     shown_from = 0
-    for start, end in sorted(_echoes(data, spellings, cut_short)):
+    for start, end in sorted(_echoes(data, _spellings(hidden), cut_short)):
         if start > shown_from or not pieces:
             pieces += [data[shown_from:start], MASK.encode()]
         shown_from = max(shown_from, end)

@@ -31,7 +31,7 @@ class Exchange:
         self.stage = Stage.SENDING
         self.bytes_read = 0
         self.status: int | None = None
-        self.headers: dict[bytes, bytes] = {}  # Kept only for a status of 300 or more.
+        self.headers: dict[bytes, bytes] = {}  # By lower-case name.
         self.body = b""
         self.complete = False
         self.reusable = False
@@ -78,8 +78,7 @@ class ReplyReader:
         self._announced = self._parser.get_status_code()
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self._parser.get_status_code() >= 300:
-            self._exchange.headers[name.lower()] = value
+        self._exchange.headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         self._announced = 0
@@ -88,6 +87,8 @@ class ReplyReader:
             raise ValueError("not a status")
         if status >= 200 or status == 101:  # Any other 1xx comes ahead of the real reply.
             self._exchange.status = status
+        else:
+            self._exchange.headers.clear()
 
     def on_body(self, data: bytes) -> None:
         self._exchange.body += data
