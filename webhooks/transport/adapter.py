@@ -31,11 +31,12 @@ class WebhookAdapter(BaseAdapter):
         target = parse_url(request.url or "")
         body = request.body if isinstance(request.body, bytes) else b""
         exchange = Exchange(target, _head(request, target, len(body)), body, timeout)
-        tls = tls_context(self._ca_bundle) if target.origin.scheme == "https" else None
+        scheme, host, port, _ = target.origin
+        route = Route(host, port, tls_context(self._ca_bundle) if scheme == "https" else None)
         deadline = gevent.Timeout(timeout)
         deadline.start()
         try:
-            self.pool.carry(Route(target.origin, tls), exchange)
+            self.pool.carry(route, exchange)
         except gevent.Timeout as expired:
             if expired is not deadline:
                 raise

@@ -13,7 +13,7 @@ from webhooks.transport.guard import permitted
 from webhooks.transport.pacing import Pacer
 from webhooks.transport.reply import Failure, Fault
 from webhooks.transport.resolver import look_up_cached
-from webhooks.transport.urls import Address, Origin
+from webhooks.transport.urls import Address
 
 # Past this, copying the body behind the head costs more than a second write.
 LARGEST_JOINED_BODY = 64 * 1024
@@ -32,7 +32,8 @@ _pacer = Pacer()
 class Route(NamedTuple):
     """All that decides how a connection opens. Requests share connections only if their routes are equal."""
 
-    origin: Origin
+    host: str
+    port: int
     tls: ssl.SSLContext | None
 
 
@@ -66,7 +67,7 @@ class Connection:
             self._socket.close()
 
     def _open(self, exchange: Exchange) -> None:
-        origin, tls = self.route
+        origin, tls = exchange.target.origin, self.route.tls
         exchange.stage = Stage.RESOLVING
         addresses = permitted(origin, [origin.address] if origin.address else look_up_cached(origin.host))
         exchange.stage = Stage.QUEUED

@@ -4,6 +4,7 @@ import re
 import zlib
 from contextlib import suppress
 from encodings.aliases import aliases
+from functools import lru_cache
 
 from webhooks.transport.reply import EXCERPT_BYTES
 
@@ -33,6 +34,7 @@ _CODECS = {
 } | {"windows_31j": "cp932", "x_sjis": "cp932", "windows_874": "cp874", "koi8_u": "koi8_u"}
 
 
+@lru_cache(maxsize=64)
 def codec_of(content_type: bytes) -> str:
     """UTF-8, unless a charset that Python knows is declared."""
     match = _CHARSET.search(content_type)
