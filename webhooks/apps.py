@@ -2,8 +2,13 @@ from importlib import import_module
 from typing import Any
 
 from django.apps import AppConfig
+from django.conf import settings
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
 
+from webhooks.broker import host, installation, redis_url
+from webhooks.broker.app import use_broker
+from webhooks.conf import read
 from webhooks.transport.guard import exemptions
 
 
@@ -25,9 +30,18 @@ class WebhooksConfig(AppConfig):
     def ready(self) -> None:
         # Reads every setting, so that a bad one stops start-up.
         exemptions()
+        use_broker(_broker_settings())
+        connection_created.connect(installation.read_name)
         # A host project's Celery app need not discover tasks.
         import_module("webhooks.tasks")
         post_migrate.connect(_schedule_sweep, sender=self)
+
+
+def _broker_settings() -> dict[str, Any]:
+    # Only the standalone service has this setting. A host project's REDIS_URL may be for anything.
+    if hasattr(settings, "EMBEDDED"):
+        return read("REDIS_URL", redis_url.broker_settings, "")
+    return host.broker_settings(host.celery_conf())
 
 
 def _schedule_sweep(using: str, apps: Any = None, **_: Any) -> None:

@@ -17,7 +17,6 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
-from redis.connection import parse_url
 
 T = TypeVar("T")
 
@@ -26,7 +25,6 @@ LONGEST_SECONDS = timedelta(days=366).total_seconds()
 
 @dataclass(frozen=True)
 class Conf:
-    redis_url: str
     cipher: MultiFernet
     allowed_hosts: tuple[str, ...]
     auto_disable_failures: int
@@ -45,10 +43,7 @@ class Conf:
 
 @cache
 def conf() -> Conf:
-    # A host project's workers listen on its own broker, whatever its REDIS_URL is for.
-    broker = "CELERY_BROKER_URL" if hasattr(settings, "CELERY_BROKER_URL") else "REDIS_URL"
     loaded = Conf(
-        redis_url=read(broker, _redis_url, ""),
         cipher=read("WEBHOOK_ENCRYPTION_KEYS", _cipher, ""),
         allowed_hosts=read("OPEN_WEBHOOK_ALLOWED_HOSTS", items, ""),
         auto_disable_failures=read("OPEN_WEBHOOK_AUTO_DISABLE_FAILURES", whole_number(1), 5),
@@ -146,15 +141,6 @@ def server_url(url: str, *schemes: str) -> SplitResult:
         f"expected {' or '.join(f'{scheme}://' for scheme in schemes)} and then user:password@host:port, "
         "with any / ? # @ [ ] in the password percent-encoded"
     )
-
-
-def _redis_url(value: str) -> str:
-    if value:
-        parts = server_url(value, "redis", "rediss")
-        if not parts.hostname or not re.fullmatch(r"/?[0-9]*", parts.path):
-            raise ValueError("expected a host and a database number, as in redis://host:6379/0")
-        parse_url(value)
-    return value
 
 
 def _ca_bundle(path: Any) -> str:

@@ -1,13 +1,16 @@
 """Celery's doors into the engine."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from celery import Task, concurrency, signals
-from gevent import monkey
+from celery import Task, signals
+from django.core.exceptions import ImproperlyConfigured
+from django_celery_beat.schedulers import DatabaseScheduler
 
-from webhooks.broker.app import BROKER_ERRORS, QUEUE, app, queue_named
-from webhooks.broker.waking import acknowledge
+from webhooks.broker import consuming, host, waking
+from webhooks.broker.app import BROKER_ERRORS, QUEUE, app, use_broker
 from webhooks.conf import conf
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.engine.maintenance.sweep import SWEEP
@@ -30,6 +33,7 @@ class EngineTask(Task):
     acks_late = False
     trail = False
     typing = False
+    rate_limit = 0
     serializer = "json"
 
     @property
@@ -42,6 +46,12 @@ class EngineTask(Task):
                 return self.run(*args, **kwargs)
         except (*UNAVAILABLE, *BROKER_ERRORS) as error:
             logger.warning("%s is left to the next sweep: %s", self.name, error)
+
+
+class SweepTask(EngineTask):
+    def apply_async(self, *_: Any, **__: Any) -> None:
+        """Beat calls it. As a wake-up, a sweep avoids a host project's routes and its eager mode."""
+        waking.wake(waking.SWEEP)
 
 
 @app.task(base=EngineTask, name="hooklane.dispatch")
@@ -65,14 +75,15 @@ def due(tick: int) -> None:
     worker.release_due()
 
 
-@app.task(base=EngineTask, name=SWEEP)
+@app.task(base=SweepTask, name=SWEEP)
 def sweep() -> None:
+    waking.acknowledge(waking.SWEEP)
     worker.sweep()
 
 
 @app.task(base=EngineTask, name="hooklane.chore")
 def chore(name: str) -> None:
-    acknowledge(name)
+    waking.acknowledge(name)
     worker.chores.start(name)
 
 
@@ -80,18 +91,34 @@ def chore(name: str) -> None:
 def _join_worker(sender: Any, **_: Any) -> None:
     global worker
     if QUEUE in sender.app.amqp.queues.consume_from:
-        if concurrency.get_implementation(sender.pool_cls) is not concurrency.get_implementation(
-            "gevent"
-        ) or not monkey.is_module_patched("socket"):
-            # Celery would only log an ordinary exception, and start anyway.
-            raise SystemExit(
-                f"The '{QUEUE}' queue needs a gevent worker: start it with --pool gevent -Q {QUEUE}"
-            )
+        with _or_exit():
+            consuming.prepare(sender)
         worker = Worker()
-        sender.app.amqp.queues.select_add(queue_named(worker.name))
+        consuming.listen(sender, worker.name)
         sender.concurrency = max(sender.concurrency, conf().concurrency + SPARE_SLOTS)
         signals.worker_shutting_down.connect(_stop_claiming)
         signals.worker_shutdown.connect(_leave_worker)
+
+
+@signals.beat_init.connect
+def _join_beat(sender: Any, **_: Any) -> None:
+    with _or_exit():
+        if not isinstance(sender.scheduler, DatabaseScheduler):
+            raise ImproperlyConfigured(
+                "Hooklane's sweep needs Celery's beat_scheduler (CELERY_BEAT_SCHEDULER) to be "
+                "django_celery_beat.schedulers:DatabaseScheduler"
+            )
+        if sender.app is not app:
+            use_broker(host.redis_settings(sender.app.conf))
+
+
+@contextmanager
+def _or_exit() -> Iterator[None]:
+    """Celery would only log a signal receiver's exception, and start anyway."""
+    try:
+        yield
+    except ImproperlyConfigured as error:
+        raise SystemExit(str(error)) from None
 
 
 def _stop_claiming(**_: Any) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 from celery.beat import Service
 from celery.worker.consumer import Consumer
 from celery.worker.state import maybe_shutdown
+from django_celery_beat.schedulers import DatabaseScheduler
 from kombu import Connection
 
 from webhooks.broker.app import QUEUE, app
+from webhooks.broker.health import broker_state
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.engine.maintenance.sweep import schedule_sweep
 
@@ -20,12 +22,23 @@ class PromptConsumer(Consumer):
     """Tries a lost broker every second. Celery's own back-off grows to half a minute."""
 
     def ensure_connected(self, conn: Connection) -> Connection:
-        return conn.ensure_connection(
+        conn.ensure_connection(
             lambda error, _: logger.warning("the worker waits for the broker: %s", error),
             interval_start=1,
             interval_max=1,
             callback=maybe_shutdown,
         )
+        while broker_state() == "read-only":
+            logger.warning("the worker waits for the broker: Redis is a read-only replica")
+            conn.collect()
+            maybe_shutdown()
+            time.sleep(1)
+        return conn
+
+
+class SweepScheduler(DatabaseScheduler):
+    # The sweep is sent as a wake-up, so beat need not wait for a connection of its own.
+    producer = None
 
 
 WORKER_OPTIONS: dict[str, Any] = {
@@ -46,7 +59,7 @@ def run_beat() -> None:
             with borrowed_connection():
                 schedule_sweep()
                 logger.info("beat ready")
-                Service(app, scheduler_cls=app.conf.beat_scheduler).start()
+                Service(app, scheduler_cls=SweepScheduler).start()
             return
         except UNAVAILABLE as error:
             logger.warning("beat waits for the database: %s", error)

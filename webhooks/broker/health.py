@@ -1,14 +1,21 @@
 """Whether a wake-up would get through."""
 
-from redis import RedisError
+from redis.exceptions import OutOfMemoryError, ReadOnlyError
 
-from webhooks.broker import waking
-from webhooks.broker.app import broker_url
+from webhooks.broker.app import BROKER_ERRORS, uses_redis
+from webhooks.broker.client import key, redis
 
 
 def broker_state() -> str:
-    """Either "ok", or one word for what is wrong."""
+    """One of "ok", "read-only", "full" and "down". It tries a write, since all but the last answer a ping."""
     try:
-        return "ok" if not broker_url() or waking.redis().ping() else "down"
-    except RedisError:
+        if uses_redis():
+            with redis() as client:
+                client.set(key("probe"), 1, ex=1)
+    except ReadOnlyError:
+        return "read-only"
+    except OutOfMemoryError:
+        return "full"
+    except BROKER_ERRORS:
         return "down"
+    return "ok"

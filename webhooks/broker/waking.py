@@ -8,15 +8,14 @@ import time
 from functools import cache, partial
 
 from django.db import transaction
-from redis import Redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
-from webhooks.broker.app import app, broker_url
+from webhooks.broker.app import app, uses_redis
+from webhooks.broker.client import key, redis
 
 logger = logging.getLogger("hooklane.waking")
 
 DISPATCH = "dispatch"
+SWEEP = "sweep"
 PAUSE = "pause"
 
 # A flag says that a message is waiting. It expires in case that message was lost.
@@ -26,7 +25,7 @@ PAUSE_AFTER_FAILURE = 0.5
 
 
 def wake(work: str = DISPATCH) -> None:
-    """Asks for a dispatch, or for the chore of that name. It returns at once, whatever the broker's state."""
+    """Asks for a dispatch, a sweep or the chore of that name. It never waits for the broker."""
     _sender(os.getpid()).request(work)
 
 
@@ -36,43 +35,39 @@ def wake_on_commit(work: str = DISPATCH) -> None:
 
 def acknowledge(work: str = DISPATCH) -> None:
     """Call it just before looking, so that anything committed later sends a new message."""
-    if broker_url():
-        redis().delete(_flag(work))
+    if uses_redis():
+        with redis() as client:
+            client.delete(_flag(work))
     else:
         _embedded_flags.pop(work, None)
 
 
 def take_turn(*, then_pause: float) -> None:
     """Waits out the pause that the last claim, in any worker, asked for. Then it acknowledges."""
-    if broker_url():
-        time.sleep(max(redis().pttl(_flag(PAUSE)), 0) / 1000)
-        turn = redis().pipeline(transaction=False)
-        turn.set(_flag(PAUSE), 1, px=max(round(then_pause * 1000), 1))
-        turn.delete(_flag(DISPATCH))
-        turn.execute()
+    if uses_redis():
+        with redis() as client:
+            time.sleep(max(client.pttl(_flag(PAUSE)), 0) / 1000)
+            turn = client.pipeline(transaction=False)
+            turn.set(_flag(PAUSE), 1, px=max(round(then_pause * 1000), 1))
+            turn.delete(_flag(DISPATCH))
+            turn.execute()
     else:
         time.sleep(max(_embedded_flags.get(PAUSE, 0) - time.monotonic(), 0))
         _embedded_flags[PAUSE] = time.monotonic() + then_pause
         acknowledge()
 
 
-@cache
-def redis() -> Redis:
-    return Redis.from_url(
-        broker_url(), socket_timeout=1, socket_connect_timeout=1, retry=Retry(NoBackoff(), 0)
-    )
-
-
 _embedded_flags: dict[str, float] = {}
 
 
 def _flag(work: str) -> str:
-    return f"hooklane:waiting:{work}"
+    return key(f"waiting:{work}")
 
 
 def _raise_flag(work: str) -> bool:
-    if broker_url():
-        return bool(redis().set(_flag(work), 1, nx=True, ex=FLAG_SECONDS))
+    if uses_redis():
+        with redis() as client:
+            return bool(client.set(_flag(work), 1, nx=True, ex=FLAG_SECONDS))
     if time.monotonic() < _embedded_flags.get(work, 0):
         return False
     _embedded_flags[work] = time.monotonic() + FLAG_SECONDS
@@ -110,8 +105,8 @@ class _Sender:
                     # After a failure, the flag may be one that was raised for a message which never left.
                     if not _raise_flag(work) and not self._broker_is_down:
                         pause = PAUSE_WHILE_WAITING
-                    elif work == DISPATCH:
-                        app.send_task("hooklane.dispatch", ignore_result=True)
+                    elif work in (DISPATCH, SWEEP):
+                        app.send_task(f"hooklane.{work}", ignore_result=True)
                     else:
                         app.send_task("hooklane.chore", [work], ignore_result=True)
                 except Exception as error:
