@@ -1,5 +1,6 @@
 """examples/host_project, run as docs/django.md says, with no `config` package within its reach."""
 
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -26,6 +27,7 @@ class HostProject(Stack):
         self.postgres, self.database = postgres, postgres.create_database()
         self._cleanup.callback(postgres.drop_database, self.database)
         self.redis = self._cleanup.enter_context(Redis())
+        self.project = shutil.copytree(PROJECT, self.folder / "project")
         installed = self.folder / "installed"
         installed.mkdir()
         for package in ("webhooks", "openplatform"):
@@ -54,7 +56,7 @@ class HostProject(Stack):
             return connection.execute(sql, params or None).fetchall()
 
     def _define(self, name, command):
-        self.processes.append(Process(name, command, self.folder, {}, cwd=PROJECT))
+        self.processes.append(Process(name, command, self.folder, {}, cwd=self.project))
         return self.processes[-1]
 
     def _prepare(self):
@@ -63,7 +65,7 @@ class HostProject(Stack):
 
     def _run(self, command, env=None, *, check=True):
         result = subprocess.run(
-            command, env=self.environment(env), cwd=PROJECT, capture_output=True, text=True, timeout=120
+            command, env=self.environment(env), cwd=self.project, capture_output=True, text=True, timeout=120
         )
         assert not (check and result.returncode), result.stderr
         return result
