@@ -1,15 +1,20 @@
 """`publish`, `publish_many` and the task functions, in this process and inside a caller's transaction."""
 
-from datetime import date
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from enum import Enum
 
 import pytest
 from django.db import transaction
+from rest_framework.exceptions import Throttled
+from rest_framework.response import Response
 
 import openplatform
-from openplatform.access import accounts
+from openplatform.access import accounts, keys
 from openplatform.events import filters, inputs
 from openplatform.subscriptions import subscriptions
+from openplatform.views import GateMixin
 from webhooks.errors import Conflict, Invalid, TooLarge
 from webhooks.models import Delivery, Event
 from webhooks.taskhooks.registrations import set_webhook
@@ -41,6 +46,71 @@ def test_values_are_written_as_json_and_bytes_are_kept():
     assert Delivery.objects.count() == 3
 
 
+class Size(Enum):
+    LARGE = "L"
+
+
+@dataclass
+class Line:
+    size: Size
+    tags: set
+
+
+def test_sets_dataclasses_and_enums_are_written_with_the_same_bytes_in_every_process():
+    data = [Line(Size.LARGE, set("edcba")), frozenset({10, 9, "x", Size.LARGE})]
+
+    openplatform.publish(data=data, **EVENT)
+
+    assert stored_data() == [b'[{"size":"L","tags":["a","b","c","d","e"]},[9,10,"L","x"]]']
+
+
+def test_an_integer_is_a_client_id():
+    accounts.create_app(name="Numbered", client_id=0)
+
+    openplatform.publish("app.test", 1, client_id=0)
+
+    assert inputs.read_body(Event.objects.get().body).client_id == "0"
+
+
+def test_a_project_without_use_tz_gets_right_times_in_and_out(settings, client, app):
+    settings.USE_TZ, settings.TIME_ZONE = False, "Asia/Shanghai"
+    client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {keys.create_key(app=None)[1]}"
+    soon = datetime.now(UTC) + timedelta(hours=1)
+
+    def call(path, body=None):
+        answer = client.post(path, body, "application/json") if body else client.get(path)
+        return answer.json()["data"] or answer.json()["message"]
+
+    key = call("/api/apps/shop/keys", {"expiresAt": soon.isoformat()})
+    local = openplatform.publish(data=1, occurred_at=datetime.fromisoformat("2027-01-04T18:00"), **EVENT)
+    event = call(f"/api/events/{openplatform.publish(data=1, **EVENT).event_id}")
+
+    assert datetime.fromisoformat(key["expiresAt"]) == soon
+    assert client.get("/api/app-webhooks", HTTP_AUTHORIZATION=f"Bearer {key['key']}").status_code == 200
+    assert call("/api/apps/shop/keys", {"expiresAt": "9999-12-31T23:59Z"}) == "expiresAt: is out of range"
+    assert call(f"/api/events/{local.event_id}")["occurredAt"] == "2027-01-04T10:00:00Z"
+    for shown in (key["createdAt"], event["createdAt"], event["occurredAt"]):
+        assert shown.endswith("Z")
+        assert abs(datetime.fromisoformat(shown) - datetime.now(UTC)) < timedelta(minutes=30)
+
+
+def test_a_429_from_a_guarded_view_itself_uses_no_quota(rf, app):
+    class Guarded(GateMixin):
+        required_scope = "shop:view"
+
+        def get(self, request):
+            if "busy" in request.query_params:
+                raise Throttled
+            return Response()
+
+    accounts.update_app(app, quota_monthly=1)
+    headers = {"Authorization": f"Bearer {keys.create_key(app=app, scopes=['shop:view'])[1]}"}
+
+    answers = [Guarded.as_view()(rf.get(path, headers=headers)) for path in ("/?busy", "/", "/", "/")]
+
+    assert [answer.status_code for answer in answers] == [429, 200, 429, 429]
+
+
 def test_a_rollback_leaves_no_event_task_or_delivery():
     with transaction.atomic():
         openplatform.publish(data=1, **EVENT)
@@ -57,6 +127,9 @@ def test_a_rollback_leaves_no_event_task_or_delivery():
     ("fields", "refusal", "named"),
     [
         ({"data": float("nan")}, Invalid, "data"),
+        ({"data": Line(Size.LARGE, {float("nan")})}, Invalid, "data"),
+        ({"data": Line}, Invalid, "data"),
+        ({"data": 1, "occurred_at": datetime.fromisoformat("2027-01-04T10:00")}, Invalid, "occurredAt"),
         ({"data": object()}, Invalid, "data"),
         ({"data": "\ud800"}, Invalid, "data"),
         ({"data": b"{"}, Invalid, "data"),

@@ -39,6 +39,11 @@ class Gate(Protocol):
     def tenant_of(self, client_id: str) -> int | None: ...
 
 
+def as_client_id(given: Any) -> Any:
+    """Many platforms number their customers, so an integer is read as its digits."""
+    return str(given) if type(given) is int else given
+
+
 def gate() -> Gate:
     return _load(getattr(settings, "HOOKLANE_GATE", "openplatform.access.gate.AppGate"))
 

@@ -1,8 +1,10 @@
 """Reads JSON that users send, and says plainly what is wrong with it."""
 
 import re
+from collections.abc import Iterable
+from difflib import get_close_matches
 from itertools import accumulate
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -14,6 +16,7 @@ LONGEST_CAUSE = 300
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 _WHERE = re.compile(r"(?P<cause>.*) - at `\$\.?(?P<field>.*)`", re.DOTALL)
+_UNKNOWN = re.compile(r"Object contains unknown field `(.*)`", re.DOTALL)
 _BYTE = re.compile(r"\(byte (\d+)\)")
 _SURROGATE_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _LONE_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
@@ -23,6 +26,8 @@ def text_of(raw: bytes, *, name: str = "body") -> str:
     try:
         return raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:
+        if raw.startswith(b"\x1f\x8b"):
+            raise InvalidJson(f"{name}: looks gzipped, which needs Content-Encoding: gzip") from None
         raise InvalidJson(
             f"{name}: not valid UTF-8 at byte {error.start}; save or send it as UTF-8"
         ) from None
@@ -32,6 +37,9 @@ def decode(decoder: msgspec.json.Decoder[Any], text: str | bytes | msgspec.Raw, 
     try:
         return decoder.decode(text)
     except msgspec.ValidationError as error:
+        if extra := _UNKNOWN.fullmatch(str(error)):
+            known = [field.encode_name for field in msgspec.structs.fields(cast(Any, decoder.type))]
+            raise Invalid(f"{extra[1][:100]}: {why_unknown(extra[1], known)}") from None
         where = _WHERE.fullmatch(str(error))
         # msgspec doesn't name the keys of an object that has no declared fields.
         field = where["field"] if where and not where["field"].startswith("[") else name
@@ -56,6 +64,17 @@ def _cause(text: bytes, error: msgspec.DecodeError) -> str:
     if place and text.startswith((b"NaN", b"Infinity"), int(place[1])):
         return f"{error}; JSON has no NaN or Infinity, so send null or a string"
     return str(error)
+
+
+def closest(name: str, known: Iterable[str]) -> str | None:
+    by_lower_case = {one.lower(): one for one in known}
+    found = get_close_matches(name[:128].lower(), by_lower_case, n=1, cutoff=0)
+    return by_lower_case[found[0]] if found else None
+
+
+def why_unknown(name: str, known: Iterable[str], kind: str = "field") -> str:
+    meant = closest(name, known)
+    return f"unknown {kind}; did you mean {meant}?" if meant else f"unknown {kind}; this call takes none"
 
 
 def check_depth(valid_json: bytes, *, name: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
 from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
@@ -13,7 +14,7 @@ from prometheus_client.utils import floatToGoString
 from rest_framework.request import Request
 
 from openplatform.access.keys import VIEW_METRICS
-from openplatform.api.base import AppApiViewSet
+from openplatform.api.base import REFUSED, AppApiViewSet
 from openplatform.models import Subscription
 from webhooks.broker.health import broker_state
 from webhooks.engine.monitoring import counters, status
@@ -25,8 +26,13 @@ _COUNTED = [outcome for outcome in Outcome if outcome is not Outcome.RETURNED]
 
 
 class MetricsViewSet(AppApiViewSet):
+    tag = "Service"
     scopes = {"list": [VIEW_METRICS]}
 
+    def query_parameters(self) -> tuple[()]:
+        return ()
+
+    @extend_schema(summary="Prometheus metrics", responses=REFUSED | {(200, "text/plain"): str})
     def list(self, request: Request) -> HttpResponse:
         return HttpResponse(generate_latest(_Service()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 

@@ -10,25 +10,26 @@ from django.utils import timezone
 
 from openplatform.events import audiences
 from openplatform.models import MAX_SITE_ID, App, Notice, SiteGrant
+from webhooks.access import as_client_id
 from webhooks.db.transactions import Lock, take_lock
 from webhooks.engine import endpoints
-from webhooks.engine.removal import remove_events
+from webhooks.engine.removal import hold_events, remove_events
 from webhooks.errors import Conflict, Invalid
 from webhooks.models import Event, Queue, Task
 
 MAX_QUOTA = 10**15
 REMOVAL_BATCH = 500
+# The ORM reads each of a task's webhooks before it deletes them.
+TASK_REMOVAL_BATCH = 100
 
-_CLIENT_ID = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:@-]{0,127}")
+_CLIENT_ID = re.compile(r"(?![.-])[A-Za-z0-9_.:@|+-]{1,128}")
 
 
-def create_app(*, name: str, client_id: str = "", site_ids: Iterable[int] = (), **fields: Any) -> App:
+def create_app(*, name: str, client_id: str | int = "", site_ids: Iterable[int] = (), **fields: Any) -> App:
     """`fields` are `owner_email`, `quota_qps`, `quota_daily` and `quota_monthly`."""
-    client_id = client_id or f"app_{secrets.token_hex(12)}"
+    client_id = str(as_client_id(client_id) or f"app_{secrets.token_hex(12)}")
     if not _CLIENT_ID.fullmatch(client_id):
-        raise Invalid(
-            "clientId: use up to 128 letters, digits and _ . : @ -, beginning with a letter or digit"
-        )
+        raise Invalid("clientId: use up to 128 letters, digits and _ . : @ | + -, not beginning with . or -")
     try:
         with transaction.atomic():
             app = App.objects.create(name=name, client_id=client_id, **fields)
@@ -50,12 +51,12 @@ def update_app(app: App, *, site_ids: Iterable[int] | None = None, **fields: Any
 
 
 def delete_app(app: App) -> None:
-    """Its keys and deliveries stop at once. Its rows go in the background."""
+    """Its keys and deliveries stop, and what names it is erased, at once. Its rows go in the background."""
     now = timezone.now()
     with transaction.atomic():
         take_lock(Lock.HEALTH)
         endpoints.close(Queue.objects.filter(tenant_id=app.pk))
-        App.objects.filter(pk=app.pk).update(deleted_at=now)
+        App.objects.filter(pk=app.pk).update(deleted_at=now, client_id="", name="", owner_email="")
         app.keys.all().delete()
         app.grants.all().delete()
 
@@ -65,21 +66,36 @@ def remove_deleted_apps() -> bool:
 
 
 def _remove_some_of(app: App) -> bool:
-    events = Event.objects.filter(audience__in=[audiences.of_app(app.pk), audiences.of_tests(app.pk)])
-    if ids := list(events.values_list("pk", flat=True)[:REMOVAL_BATCH]):
-        remove_events(ids)
+    if _remove_some_events([audiences.of_app(app.pk), audiences.of_tests(app.pk)]) or _remove_some_tasks(app):
         return True
-    for rows in (Notice.objects.filter(app=app), Task.objects.filter(tenant_id=app.pk, webhooks=None)):
-        if ids := list(rows.values_list("pk", flat=True)[:REMOVAL_BATCH]):
-            rows.model.objects.filter(pk__in=ids).delete()
-            return True
+    if ids := list(app.notices.values_list("pk", flat=True)[:REMOVAL_BATCH]):
+        Notice.objects.filter(pk__in=ids).delete()
+        return True
     # The engine removes the queues last, so the app goes after them.
     queues = Queue.objects.filter(tenant_id=app.pk)
     if queues.filter(closed_at=None).exists():
         endpoints.close(queues)
-    elif not queues.exists():
+    elif not queues.exists() and not Task.objects.filter(tenant_id=app.pk).exists():
         app.delete()
     return False
+
+
+def _remove_some_tasks(app: App) -> bool:
+    with transaction.atomic():
+        # A report that began before the delete holds its task until it has stored its event.
+        free = Task.objects.filter(tenant_id=app.pk).select_for_update(skip_locked=True)
+        tasks = list(free.only("pk")[:TASK_REMOVAL_BATCH])
+        if not _remove_some_events([task.audience for task in tasks]):
+            Task.objects.filter(pk__in=[task.pk for task in tasks]).delete()
+    return bool(tasks)
+
+
+def _remove_some_events(of_audiences: list[str]) -> bool:
+    ids = list(Event.objects.filter(audience__in=of_audiences).values_list("pk", flat=True)[:REMOVAL_BATCH])
+    if ids:
+        with transaction.atomic():
+            remove_events(list(hold_events(ids)))
+    return bool(ids)
 
 
 def _set_sites(app: App, site_ids: Iterable[int]) -> None:

@@ -4,13 +4,13 @@ import json
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from django.utils import timezone
 from rest_framework.request import Request
 
 from openplatform.access import gate_events, keys, quotas
-from openplatform.access.quotas import Quota
+from openplatform.access.quotas import Quota, Use
 from openplatform.models import App
 from webhooks.access import Caller
 from webhooks.db.statements import Statement
@@ -32,6 +32,8 @@ class AppCaller(Caller):
     tenant_id: int
     client_id: str
     quota: Quota
+    # What this call has used of it.
+    counted: list[Use] = field(default_factory=list)
 
 
 class AppGate:
@@ -46,7 +48,7 @@ class AppGate:
         known = self._platform_keys.get(digest)
         if known and now < known[0]:
             return known[1]
-        found = _FIND_KEY(digest=digest, now=timezone.now())
+        found = _FIND_KEY(digest=digest, now=datetime.now(UTC))
         if not found:
             raise Unauthorized("Authorization: the API key is unknown, expired or revoked")
         listed, app_id, client_id, *caps = found[0]
@@ -67,7 +69,12 @@ class AppGate:
             _use_quota(caller, essential=essential)
 
     def finish(self, request: Request, caller: Caller, status: int) -> None:
-        if status >= 400 and status not in (403, 429) and isinstance(caller, AppCaller):
+        if status < 400 or not isinstance(caller, AppCaller):
+            return
+        if status == 429:
+            # A host project's own throttle may refuse a call that the gate has counted.
+            quotas.give_back(caller.tenant_id, caller.counted)
+        elif status != 403:
             now = time.time()
             _raise_events(caller, [gate_events.call_failed(request, status, now)], now)
 
@@ -77,8 +84,7 @@ class AppGate:
 
 def _use_quota(caller: AppCaller, *, essential: bool) -> None:
     now = time.time()
-    uses = quotas.count_call(caller.tenant_id, caller.quota, now)
-    passed = [use for use in uses if use.is_over and not essential]
+    uses, passed = quotas.count_call(caller.tenant_id, caller.quota, now, essential=essential)
     warnings = [event for use in uses for event in gate_events.quota_warnings(use)]
     _raise_events(caller, warnings + [gate_events.quota_exceeded(use, now) for use in passed], now)
     if passed:
@@ -88,6 +94,7 @@ def _use_quota(caller: AppCaller, *, essential: bool) -> None:
             f"quota.{last.dimension}: the cap of {last.cap:,} is spent; try again in {wait:,} s",
             retry_after=wait,
         )
+    caller.counted.extend(uses)
 
 
 def _raise_events(caller: AppCaller, raised: Sequence[gate_events.GateEvent], now: float) -> None:

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from openplatform.models import ApiKey, App
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
+from webhooks.db.times import for_orm
 from webhooks.errors import Invalid
 
 MANAGE_APPS = "open:app:manage"
@@ -36,6 +37,7 @@ def create_key(
     held = list(dict.fromkeys(scopes if scopes is not None else APP_SCOPES if app else [EVERY_SCOPE]))
     for scope in held:
         _check_scope(scope, for_app=app is not None)
+    expires_at = expires_at and for_orm(expires_at)
     if expires_at and expires_at <= timezone.now():
         raise Invalid("expiresAt: is in the past")
     key = f"oag_{secrets.token_hex(32)}"

@@ -3,6 +3,9 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from django.db.models import F
+
+from openplatform.models import Usage
 from webhooks.db.statements import Statement
 
 DAY = 86_400
@@ -20,44 +23,80 @@ class Use(NamedTuple):
     dimension: str
     used: int
     cap: int
+    period: int
     # Unix time.
     ends_at: float
 
     @property
-    def is_over(self) -> bool:
-        return self.used > self.cap
+    def is_spent(self) -> bool:
+        return self.used >= self.cap
 
 
-def _advance(dimension: str) -> str:
+def _used(dimension: str) -> str:
     """A call that read the clock just before its period ended counts toward the next, and resets nothing."""
-    period, used = f"{dimension}_period", f"{dimension}_used"
-    current = f"counts.{period} - excluded.{period} IN (0, 1)"
-    return f"""
-        {used} = CASE WHEN {current} THEN counts.{used} + 1 ELSE 1 END,
-        {period} = CASE WHEN {current} THEN counts.{period} ELSE excluded.{period} END"""
+    return f"CASE WHEN {_is_current(dimension)} THEN counts.{dimension}_used ELSE 0 END"
 
 
+def _period(dimension: str) -> str:
+    return f"CASE WHEN {_is_current(dimension)} THEN counts.{dimension}_period ELSE :{dimension}_period END"
+
+
+def _is_current(dimension: str) -> str:
+    return f"counts.{dimension}_period - :{dimension}_period IN (0, 1)"
+
+
+_DIMENSIONS = Quota._fields
+_COLUMNS = ", ".join(f"{name}_period, {name}_used" for name in _DIMENSIONS)
+_ADVANCE = ", ".join(
+    f"{name}_period = {_period(name)}, {name}_used = {_used(name)} + 1" for name in _DIMENSIONS
+)
+
+# Gives no row, and counts nothing, where a cap is spent.
 _COUNT = Statement(f"""
-    INSERT INTO openplatform_usage AS counts
-        (app_id, qps_period, qps_used, daily_period, daily_used, monthly_period, monthly_used)
-    VALUES (:app_id, :second, 1, :day, 1, :month, 1)
-    ON CONFLICT (app_id) DO UPDATE SET {", ".join(map(_advance, Quota._fields))}
-    RETURNING qps_period, qps_used, daily_period, daily_used, monthly_period, monthly_used
+    INSERT INTO openplatform_usage AS counts (app_id, {_COLUMNS})
+    VALUES (:app_id, :qps_period, 1, :daily_period, 1, :monthly_period, 1)
+    ON CONFLICT (app_id) DO UPDATE SET {_ADVANCE}
+    WHERE {" AND ".join(f"(:{name} = 0 OR {_used(name)} < :{name})" for name in _DIMENSIONS)}
+    RETURNING {_COLUMNS}
+""")
+_READ = Statement(f"""
+    SELECT {", ".join(f"{_period(name)}, {_used(name)}" for name in _DIMENSIONS)}
+    FROM openplatform_usage AS counts WHERE app_id = :app_id
 """)
 
 
-def count_call(app_id: int, quota: Quota, now: float) -> list[Use]:
-    """Returns the use of each cap that is set, with this call."""
+def count_call(app_id: int, quota: Quota, now: float, *, essential: bool) -> tuple[list[Use], list[Use]]:
+    """Returns the use of each cap that is set, and those that refuse the call, which is then not counted."""
     today = datetime.fromtimestamp(now, UTC)
-    [(second, in_second, day, in_day, month, in_month)] = _COUNT(
-        app_id=app_id, second=int(now), day=int(now // DAY), month=(today.year - 1970) * 12 + today.month - 1
-    )
+    call = {
+        "app_id": app_id,
+        "qps_period": int(now),
+        "daily_period": int(now // DAY),
+        "monthly_period": (today.year - 1970) * 12 + today.month - 1,
+    }
+    caps = Quota(0, 0, 0) if essential else quota
+    while not (counted := _COUNT(**call, **caps._asdict())):
+        uses = [use for row in _READ(**call) for use in _uses(quota, *row)]
+        # None is spent if another call has begun a new period in between.
+        if spent := [use for use in uses if use.is_spent]:
+            return uses, spent
+    return _uses(quota, *counted[0]), []
+
+
+def give_back(app_id: int, uses: list[Use]) -> None:
+    """Undoes the count that returned these, in each period that hasn't ended."""
+    for use in uses:
+        current = Usage.objects.filter(app_id=app_id, **{f"{use.dimension}_period": use.period})
+        current.update(**{f"{use.dimension}_used": F(f"{use.dimension}_used") - 1})
+
+
+def _uses(quota: Quota, *counts: int) -> list[Use]:
+    second, in_second, day, in_day, month, in_month = counts
     years, months = divmod(month + 1, 12)
+    month_ends_at = datetime(1970 + years, months + 1, 1, tzinfo=UTC).timestamp()
     uses = [
-        Use("qps", in_second, quota.qps, second + 1),
-        Use("daily", in_day, quota.daily, (day + 1) * DAY),
-        Use(
-            "monthly", in_month, quota.monthly, datetime(1970 + years, months + 1, 1, tzinfo=UTC).timestamp()
-        ),
+        Use("qps", in_second, quota.qps, second, second + 1),
+        Use("daily", in_day, quota.daily, day, (day + 1) * DAY),
+        Use("monthly", in_month, quota.monthly, month, month_ends_at),
     ]
     return [use for use in uses if use.cap]

@@ -1,19 +1,27 @@
 """The app API's envelope and paging."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 from django.db.models import Model, QuerySet
-from rest_framework import serializers
+from django_filters import FilterSet
+from django_filters.utils import translate_validation
+from rest_framework.serializers import CharField, IntegerField, JSONField, Serializer
 from rest_framework.viewsets import ViewSetMixin
 
 from webhooks.api.bodies import JsonResponse
+from webhooks.api.schema import name_of, refusals, shape
 from webhooks.api.views import GuardedView
 from webhooks.errors import NotFound
 
 M = TypeVar("M", bound=Model)
 
 MAX_ID = 2**63 - 1
+
+REFUSED = refusals(
+    shape("AppError", code=IntegerField(), message=CharField(), data=JSONField(allow_null=True))
+)
 
 
 def error_envelope(status: int, message: str) -> dict[str, Any]:
@@ -24,6 +32,24 @@ def success(data: Any, status: int = 200) -> JsonResponse:
     return JsonResponse({"code": 0, "message": "success", "data": data}, status)
 
 
+def answers(data: Any = None, status: int = 200, *, many: bool = False) -> dict[Any, Any]:
+    """An operation's responses, for OpenAPI. `data` is the serializer of what the envelope holds."""
+    return REFUSED | {status: _envelope(data, many)}
+
+
+@cache
+def page_of(row: Any) -> Any:
+    counts = {name: IntegerField() for name in ("total", "page", "pageSize")}
+    return shape(f"{name_of(row)}Page", list=row(many=True), **counts)
+
+
+@cache
+def _envelope(data: Any, many: bool) -> Any:
+    name = f"{name_of(data) if data else 'Empty'}{'List' if many else ''}Answer"
+    held = data(many=many) if data else JSONField(allow_null=True)
+    return shape(name, code=IntegerField(), message=CharField(), data=held)
+
+
 def found(rows: QuerySet[M], what: str, **lookup: Any) -> M:
     row = rows.filter(**lookup).first()
     if row is None:
@@ -31,15 +57,15 @@ def found(rows: QuerySet[M], what: str, **lookup: Any) -> M:
     return row
 
 
-class PageQuery(serializers.Serializer[Any]):
-    """A list's query. Every further field is a filter, whose source is its ORM look-up."""
-
-    page = serializers.IntegerField(min_value=1, max_value=2**31, default=1)
-    pageSize = serializers.IntegerField(min_value=1, max_value=200, default=10)
+class PageQuery(Serializer[Any]):
+    page = IntegerField(min_value=1, max_value=2**31, default=1)
+    pageSize = IntegerField(min_value=1, max_value=200, default=10)
 
 
 class AppApiViewSet(ViewSetMixin, GuardedView):
     lookup_value_regex = "[0-9]{1,18}"
+    path_types: Mapping[str, type] = {"id": int, "job_id": int}
+    filterset_class: Any = FilterSet
 
     def error_body(self, status: int, message: str, error: Exception) -> Any:
         return error_envelope(status, message)
@@ -47,14 +73,15 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
     def own(self, rows: QuerySet[M], app_field: str) -> QuerySet[M]:
         return rows if self.caller.tenant_id is None else rows.filter(**{app_field: self.caller.tenant_id})
 
-    def query(self, shape: type[PageQuery] = PageQuery) -> dict[str, Any]:
-        """An empty parameter, as a form sends it, is no filter."""
-        given = {name: value for name, value in self.request.query_params.items() if str(value).strip()}
-        return dict(self.validated(shape, given))
+    def query_parameters(self) -> Collection[str]:
+        return [*PageQuery().fields, *self.filterset_class.base_filters] if self.action == "list" else []
 
-    def page(self, rows: QuerySet[M], query: dict[str, Any], show: Callable[..., Any]) -> JsonResponse:
-        page, size = query.pop("page"), query.pop("pageSize")
-        rows, start = rows.filter(**query), (page - 1) * size
+    def page(self, rows: QuerySet[M], show: Callable[..., Any]) -> JsonResponse:
+        paging, filters = self.validated(PageQuery, self.query), self.filterset_class(self.query, rows)
+        if not filters.is_valid():
+            raise translate_validation(filters.errors)
+        page, size = paging["page"], paging["pageSize"]
+        rows, start = filters.qs, (page - 1) * size
         total = rows.count()
         # The ids first: skipping rows along an index is far cheaper than skipping joined ones.
         ids = (

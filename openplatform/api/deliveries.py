@@ -3,15 +3,20 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from django_filters import FilterSet
+from django_filters.rest_framework import DjangoFilterBackend
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, found, success
+from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, answers, found, page_of, success
+from openplatform.api.filters import IdFilter, WordFilter, text_filter, uuid_filter
 from openplatform.subscriptions import deliveries
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, gate
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import Choice, StrictSerializer, Text, Time
+from webhooks.api.fields import StrictSerializer, Text, Time
+from webhooks.api.schema import shape
 from webhooks.models import Attempt, Delivery
 from webhooks.transport.urls import mask_url
 
@@ -23,14 +28,8 @@ STATES = {
 }
 
 
-class Status(Choice):
+class Status(serializers.ChoiceField):
     """The engine's states, in this API's words."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(list(STATES), source="state", **kwargs)
-
-    def to_internal_value(self, data: Any) -> Any:
-        return STATES[super().to_internal_value(data)]
 
     def to_representation(self, value: Any) -> str:
         return next(word for word, state in STATES.items() if state == value)
@@ -57,7 +56,7 @@ class DeliverySerializer(serializers.Serializer[Any]):
     clientId = Text(source="endpoint.subscription.app.client_id")
     eventType = Text(source="event_type")
     eventId = serializers.UUIDField(source="event.uuid")
-    status = Status()
+    status = Status(list(STATES), source="state")
     attempt = serializers.IntegerField(source="attempt_count")
     requestUrl = serializers.SerializerMethodField()
     responseStatus = serializers.IntegerField(source="last_attempt.response_status", allow_null=True)
@@ -85,14 +84,13 @@ class DeliveryDetailSerializer(DeliverySerializer):
     attempts = AttemptSerializer(many=True)
 
 
-class DeliveryQuery(PageQuery):
-    subscriptionId = serializers.IntegerField(
-        source="endpoint_id", min_value=1, max_value=MAX_ID, required=False
-    )
-    clientId = Text(source="client_id", required=False)
-    status = Status(required=False)
-    eventType = Text(source="event_type", required=False)
-    eventId = serializers.UUIDField(source="event__uuid", required=False)
+class DeliveryFilters(FilterSet):
+    subscriptionId = IdFilter("endpoint_id")
+    # By the log's own column, which has an index.
+    clientId = text_filter(method=lambda rows, _, given: rows.filter(tenant_id=gate().tenant_of(given) or 0))
+    status = WordFilter("state", STATES)
+    eventType = text_filter("event_type")
+    eventId = uuid_filter("event__uuid")
 
 
 class BatchRetrySerializer(StrictSerializer):
@@ -101,12 +99,20 @@ class BatchRetrySerializer(StrictSerializer):
     )
 
 
+DeliveryId = shape("DeliveryId", deliveryId=serializers.IntegerField())
+Scheduled = shape("Scheduled", scheduled=serializers.IntegerField())
+
+
 def shown_deliveries(app_id: int | None) -> QuerySet[Delivery]:
     rows = deliveries.visible_to(app_id).select_related("event", "endpoint__subscription__app")
     return rows.defer("event__body").prefetch_related("attempts")
 
 
 class DeliveryViewSet(AppApiViewSet):
+    tag = "Deliveries"
+    queryset = Delivery.objects.none()
+    filter_backends = (DjangoFilterBackend,)
+    filterset_class = DeliveryFilters
     scopes = {
         "list": [VIEW_WEBHOOKS],
         "retrieve": [VIEW_WEBHOOKS],
@@ -114,21 +120,27 @@ class DeliveryViewSet(AppApiViewSet):
         "batch_retry": [MANAGE_WEBHOOKS],
     }
 
+    @extend_schema(
+        summary="List deliveries", parameters=[PageQuery], responses=answers(page_of(DeliverySerializer))
+    )
     def list(self, request: Request) -> JsonResponse:
-        query = self.query(DeliveryQuery)
-        if client_id := query.pop("client_id", None):
-            query["tenant_id"] = gate().tenant_of(client_id) or 0
-        return self.page(shown_deliveries(self.caller.tenant_id), query, DeliverySerializer)
+        return self.page(shown_deliveries(self.caller.tenant_id), DeliverySerializer)
 
+    @extend_schema(summary="Show a delivery and its attempts", responses=answers(DeliveryDetailSerializer))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
         delivery = found(shown_deliveries(self.caller.tenant_id), "delivery", pk=pk)
         return success(DeliveryDetailSerializer(delivery).data)
 
+    @extend_schema(summary="Retry a final failure", request=None, responses=answers(DeliveryId))
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, pk: str) -> JsonResponse:
+        self.refuse_fields()
         deliveries.retry(found(deliveries.visible_to(self.caller.tenant_id), "delivery", pk=pk))
         return success({"deliveryId": int(pk)})
 
+    @extend_schema(
+        summary="Retry up to 100 final failures", request=BatchRetrySerializer, responses=answers(Scheduled)
+    )
     @action(detail=False, methods=["post"], url_path="batch-retry")
     def batch_retry(self, request: Request) -> JsonResponse:
         chosen = deliveries.visible_to(self.caller.tenant_id).filter(

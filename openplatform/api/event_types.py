@@ -1,10 +1,11 @@
 """/api/event-types"""
 
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
 from openplatform.access.keys import MANAGE_APPS
-from openplatform.api.base import AppApiViewSet, found, success
+from openplatform.api.base import AppApiViewSet, PageQuery, answers, found, page_of, success
 from openplatform.events import catalogue
 from openplatform.models import EventType
 from webhooks.api.bodies import JsonResponse
@@ -19,16 +20,27 @@ class EventTypeSerializer(StrictSerializer):
 
 
 class EventTypeViewSet(AppApiViewSet):
+    tag = "Event types"
     lookup_field = "code"
-    lookup_value_regex = "[^/]+"
+    # A code may hold slashes.
+    lookup_value_regex = ".*[^/]"
     scopes = {"list": [], "retrieve": [], "update": [MANAGE_APPS]}
 
+    @extend_schema(
+        summary="List event types", parameters=[PageQuery], responses=answers(page_of(EventTypeSerializer))
+    )
     def list(self, request: Request) -> JsonResponse:
-        return self.page(EventType.objects.all(), self.query(), EventTypeSerializer)
+        return self.page(EventType.objects.all(), EventTypeSerializer)
 
+    @extend_schema(summary="Show an event type", responses=answers(EventTypeSerializer))
     def retrieve(self, request: Request, code: str) -> JsonResponse:
         return success(EventTypeSerializer(found(EventType.objects.all(), "event type", code=code)).data)
 
+    @extend_schema(
+        summary="Add or change an event type",
+        request=EventTypeSerializer,
+        responses=answers(EventTypeSerializer),
+    )
     def update(self, request: Request, code: str) -> JsonResponse:
         return success(
             EventTypeSerializer(catalogue.put_event_type(code, **self.validated(EventTypeSerializer))).data

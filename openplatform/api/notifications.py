@@ -1,9 +1,13 @@
 """/api/notifications"""
 
+from django_filters import FilterSet
+from django_filters.rest_framework import DjangoFilterBackend
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery
+from openplatform.api.base import AppApiViewSet, PageQuery, answers, page_of
+from openplatform.api.filters import IdFilter, text_filter
 from openplatform.models import Notice
 from openplatform.notices import notices
 from webhooks.access import VIEW_WEBHOOKS
@@ -22,16 +26,21 @@ class NoticeSerializer(serializers.Serializer[Notice]):
     createdAt = Time(source="created_at")
 
 
-class NoticeQuery(PageQuery):
-    clientId = Text(source="app__client_id", required=False)
-    subscriptionId = serializers.IntegerField(
-        source="subscription_id", min_value=1, max_value=MAX_ID, required=False
-    )
+class NoticeFilters(FilterSet):
+    clientId = text_filter("app__client_id")
+    subscriptionId = IdFilter("subscription_id")
 
 
 class NoticeViewSet(AppApiViewSet):
+    tag = "Notices"
+    queryset = Notice.objects.none()
+    filter_backends = (DjangoFilterBackend,)
+    filterset_class = NoticeFilters
     scopes = {"list": [VIEW_WEBHOOKS]}
 
+    @extend_schema(
+        summary="List notices", parameters=[PageQuery], responses=answers(page_of(NoticeSerializer))
+    )
     def list(self, request: Request) -> JsonResponse:
         rows = notices.visible_to(self.caller.tenant_id).select_related("app")
-        return self.page(rows, self.query(NoticeQuery), NoticeSerializer)
+        return self.page(rows, NoticeSerializer)

@@ -3,18 +3,24 @@
 from typing import Any
 
 from django.db.models import Q, QuerySet
+from django_filters import FilterSet
+from django_filters.rest_framework import DjangoFilterBackend
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from openplatform.api.base import AppApiViewSet, PageQuery, found, success
+from openplatform.api.base import AppApiViewSet, PageQuery, answers, found, page_of, success
+from openplatform.api.deliveries import DeliveryId
 from openplatform.api.event_types import EventTypeSerializer
+from openplatform.api.filters import WordFilter, text_filter
 from openplatform.models import App, EventType, ReplayJob, Subscription
 from openplatform.subscriptions import replays, subscriptions
 from openplatform.subscriptions.subscriptions import MASK, STATUSES
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import Choice, StrictSerializer, Text, Time
+from webhooks.api.fields import Choice, ClientId, StrictSerializer, Text, Time
+from webhooks.api.schema import shape
 from webhooks.errors import Forbidden, Invalid
 
 
@@ -59,14 +65,21 @@ class SubscriptionSerializer(StrictSerializer):
 
 
 class NewSubscriptionSerializer(SubscriptionSerializer):
-    clientId = Text(source="client_id", required=False)
+    clientId = ClientId(source="client_id", required=False)
     secret = Text(required=False, trim_whitespace=False)
 
 
-class SubscriptionQuery(PageQuery):
-    clientId = Text(source="app__client_id", required=False)
-    status = Choice(STATUSES, required=False)
-    keyword = Text(required=False, max_length=4096)
+class CreatedSubscriptionSerializer(SubscriptionSerializer):
+    secret = Text()
+
+
+class SubscriptionFilters(FilterSet):
+    clientId = text_filter("app__client_id")
+    status = WordFilter("status", {status: status for status in STATUSES})
+    keyword = text_filter(method="in_name_or_url", max_length=4096)
+
+    def in_name_or_url(self, rows: QuerySet[Subscription], _: str, value: str) -> QuerySet[Subscription]:
+        return rows.filter(Q(name__icontains=value) | Q(url__icontains=value))
 
 
 class NewSecretSerializer(StrictSerializer):
@@ -90,7 +103,15 @@ class JobSerializer(serializers.Serializer[ReplayJob]):
     createdAt = Time(source="created_at")
 
 
+Secret = shape("Secret", id=serializers.IntegerField(), secret=Text())
+JobId = shape("JobId", jobId=serializers.IntegerField())
+
+
 class SubscriptionViewSet(AppApiViewSet):
+    tag = "Subscriptions"
+    queryset = Subscription.objects.none()
+    filter_backends = (DjangoFilterBackend,)
+    filterset_class = SubscriptionFilters
     scopes = {
         "events": [],
         **dict.fromkeys(["list", "retrieve", "job"], (VIEW_WEBHOOKS,)),
@@ -111,16 +132,26 @@ class SubscriptionViewSet(AppApiViewSet):
 
     def is_essential(self) -> bool:
         """An app that is out of quota can still stop deliveries, and replace a secret that has leaked."""
-        if self.action in ("update", "partial_update"):
-            return self.peek().get("status") == Subscription.Status.DISABLED
-        return self.action == "regenerate_secret"
+        return self.action == "regenerate_secret" or (self._disables() and not self._changes_more())
 
+    def error_body(self, status: int, message: str, error: Exception) -> Any:
+        if status == 429 and self._disables():
+            message += ". Disabling needs no quota if it changes nothing else"
+        return super().error_body(status, message, error)
+
+    @extend_schema(
+        summary="List subscriptions",
+        parameters=[PageQuery],
+        responses=answers(page_of(SubscriptionSerializer)),
+    )
     def list(self, request: Request) -> JsonResponse:
-        rows, query = self._rows(), self.query(SubscriptionQuery)
-        if keyword := query.pop("keyword", None):
-            rows = rows.filter(Q(name__icontains=keyword) | Q(url__icontains=keyword))
-        return self.page(rows, query, SubscriptionSerializer)
+        return self.page(self._rows(), SubscriptionSerializer)
 
+    @extend_schema(
+        summary="Subscribe, and get the secret once",
+        request=NewSubscriptionSerializer,
+        responses=answers(CreatedSubscriptionSerializer),
+    )
     def create(self, request: Request) -> JsonResponse:
         fields = self.validated(NewSubscriptionSerializer)
         subscription, secret = subscriptions.create_subscription(
@@ -128,9 +159,15 @@ class SubscriptionViewSet(AppApiViewSet):
         )
         return success({**SubscriptionSerializer(subscription).data, "secret": secret})
 
+    @extend_schema(summary="Show a subscription", responses=answers(SubscriptionSerializer))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
         return success(SubscriptionSerializer(self._one(pk)).data)
 
+    @extend_schema(
+        summary="Change the fields given",
+        request=SubscriptionSerializer(partial=True),
+        responses=answers(SubscriptionSerializer),
+    )
     def update(self, request: Request, pk: str) -> JsonResponse:
         subscription = self._one(pk)
         if "secret" in self.body:
@@ -138,37 +175,59 @@ class SubscriptionViewSet(AppApiViewSet):
         fields = self.validated(SubscriptionSerializer, partial=True)
         return success(SubscriptionSerializer(subscriptions.update_subscription(subscription, **fields)).data)
 
-    def partial_update(self, request: Request, pk: str) -> JsonResponse:
-        return self.update(request, pk)
+    partial_update = update
 
+    @extend_schema(summary="Delete a subscription", responses=answers())
     def destroy(self, request: Request, pk: str) -> JsonResponse:
         subscriptions.delete_subscription(self._one(pk))
         return success(None)
 
+    @extend_schema(summary="List the event types", responses=answers(EventTypeSerializer, many=True))
     @action(detail=False)
     def events(self, request: Request) -> JsonResponse:
         return success(EventTypeSerializer(EventType.objects.order_by("code"), many=True).data)
 
+    @extend_schema(summary="Replace the secret", request=NewSecretSerializer, responses=answers(Secret))
     @action(detail=True, methods=["post"], url_path="regenerate-secret")
     def regenerate_secret(self, request: Request, pk: str) -> JsonResponse:
         secret = subscriptions.regenerate_secret(self._one(pk), **self.validated(NewSecretSerializer))
         return success({"id": int(pk), "secret": secret})
 
+    @extend_schema(summary="Send a test delivery", request=None, responses=answers(DeliveryId))
     @action(detail=True, methods=["post"])
     def test(self, request: Request, pk: str) -> JsonResponse:
+        self.refuse_fields()
         return success({"deliveryId": subscriptions.send_test(self._one(pk))})
 
+    @extend_schema(
+        summary="Retry the final failures of a span", request=SpanSerializer, responses=answers(JobId)
+    )
     @action(detail=True, methods=["post"])
     def recover(self, request: Request, pk: str) -> JsonResponse:
         return self._start_job(pk, ReplayJob.Kind.RECOVER)
 
+    @extend_schema(
+        summary="Deliver the events missed in a span", request=SpanSerializer, responses=answers(JobId)
+    )
     @action(detail=True, methods=["post"], url_path="replay-missed")
     def replay_missed(self, request: Request, pk: str) -> JsonResponse:
         return self._start_job(pk, ReplayJob.Kind.REPLAY_MISSED)
 
+    @extend_schema(summary="Show a job", responses=answers(JobSerializer))
     @action(detail=True, url_path="jobs/(?P<job_id>[0-9]{1,18})")
     def job(self, request: Request, pk: str, job_id: str) -> JsonResponse:
         return success(JobSerializer(found(self._one(pk).jobs.all(), "job", pk=job_id)).data)
+
+    def _disables(self) -> bool:
+        is_update = self.action in ("update", "partial_update")
+        return is_update and self.peek().get("status") == Subscription.Status.DISABLED
+
+    def _changes_more(self) -> bool:
+        """A form sends back all that it read, which changes nothing."""
+        shown = SubscriptionSerializer(self._rows().filter(pk=self.kwargs["pk"]).first())
+        read_only = {name for name, field in shown.fields.items() if field.read_only}
+        others = self.peek().keys() - read_only - {"status"}
+        return any(not shown.instance or shown.data.get(name) != self.peek()[name] for name in others)
 
     def _start_job(self, pk: str, kind: ReplayJob.Kind) -> JsonResponse:
         return success({"jobId": replays.start_job(self._one(pk), kind, **self.validated(SpanSerializer)).pk})

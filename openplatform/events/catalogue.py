@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any
 
 from django.db import transaction
@@ -10,6 +9,7 @@ from django.db import transaction
 from openplatform.events import schemas
 from openplatform.models import EventType, new_version
 from webhooks.errors import Invalid
+from webhooks.json_input import closest
 
 TEST = "app.test"
 BUILT_IN = {
@@ -26,13 +26,17 @@ BUILT_IN = {
 }
 
 LONGEST_DESCRIPTION = 10_000
-CODE_FORMAT = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}")
+CODE_FORMAT = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,127}")
+# Clients and proxies rewrite these in a path, so no route could name such a code.
+_PATH_STEP = re.compile(r"/\.{0,2}(/|$)")
 
 
 def put_event_type(code: str, **fields: Any) -> EventType:
     """Adds a type, or changes those of its `label`, `description` and `schema` that are given."""
-    if not CODE_FORMAT.fullmatch(code):
-        raise Invalid("code: use up to 128 letters, digits and _ . : -, as in order.created")
+    if not CODE_FORMAT.fullmatch(code) or _PATH_STEP.search(code):
+        raise Invalid(
+            "code: use up to 128 letters, digits and _ . : / -, as in order.created or orders/create"
+        )
     if "schema" in fields:
         if fields["schema"] is not None:
             schemas.check_schema(fields["schema"])
@@ -53,9 +57,9 @@ def checked_topics(topics: Iterable[str]) -> list[str]:
         if "*" not in topic:
             if topic not in known:
                 raise unknown_type("events", topic)
-        elif topic != "*" and not (topic.endswith(".*") and CODE_FORMAT.fullmatch(topic[:-1])):
+        elif topic != "*" and not (topic.endswith((".*", "/*", ":*")) and CODE_FORMAT.fullmatch(topic[:-1])):
             raise Invalid(
-                f"events: in {topic[:128]!r}, a wildcard must come last and follow a dot, as in cms.*"
+                f"events: in {topic[:128]!r}, a wildcard must come last and follow . or / or :, as in cms.*"
             )
     return unique
 
@@ -65,9 +69,8 @@ def covers(topics: list[str], code: str) -> bool:
 
 
 def unknown_type(field: str, code: str) -> Invalid:
-    known = list(EventType.objects.values_list("code", flat=True))
-    closest = get_close_matches(code[:128].lower(), known, n=1, cutoff=0)
-    hint = f" The closest is {closest[0]}." if closest else ""
+    meant = closest(code, EventType.objects.values_list("code", flat=True))
+    hint = f" The closest is {meant}." if meant else ""
     return Invalid(
         f"{field}: {code[:128]!r} is not a known event type.{hint} PUT /api/event-types/{{code}} adds one."
     )

@@ -1,32 +1,48 @@
 """An event as its publisher gives it, and the body that receivers get."""
 
+import dataclasses
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from enum import Enum
 from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
+from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
 from msgspec import Meta, Raw, Struct
 
 from openplatform.models import MAX_SITE_ID
 from webhooks import json_input
+from webhooks.access import as_client_id
+from webhooks.db.times import aware
 from webhooks.errors import Invalid, Refusal, TooLarge
+from webhooks.time_input import read_time
 
 MAX_EVENT_BYTES = 2**20
 MAX_BATCH_BYTES = 16 * 2**20
 MAX_BATCH_EVENTS = 1000
+LONGEST_KEY = 255
 
 
-class EventInput(Struct, rename="camel", forbid_unknown_fields=True):
+class EventInput(Struct):
+    type: str
+    data: Raw
+    client_id: str | None
+    site_id: int | None
+    idempotency_key: str | None
+    occurred_at: datetime | None
+
+
+class _Sent(Struct, rename="camel", forbid_unknown_fields=True):
     type: Annotated[str, Meta(max_length=128)]
     data: Raw
-    client_id: Annotated[str, Meta(max_length=128)] | None = None
+    client_id: Annotated[str, Meta(max_length=128)] | int | None = None
     site_id: Annotated[int, Meta(ge=1, le=MAX_SITE_ID)] | None = None
-    idempotency_key: Annotated[str, Meta(min_length=1, max_length=255)] | None = None
-    occurred_at: Annotated[datetime, Meta(tz=True)] | None = None
+    idempotency_key: Annotated[str, Meta(min_length=1, max_length=LONGEST_KEY)] | None = None
+    occurred_at: str | None = None
 
 
 class _Batch(Struct, forbid_unknown_fields=True):
@@ -46,31 +62,26 @@ class Body(Struct, rename="camel", omit_defaults=True, kw_only=True):
     data: Raw
 
 
-_INPUT = msgspec.json.Decoder(EventInput)
+_SENT = msgspec.json.Decoder(_Sent)
 _BATCH = msgspec.json.Decoder(_Batch)
 _BODY = msgspec.json.Decoder(Body)
 _ANY = msgspec.json.Decoder(Raw)
 
 
 def from_json(text: str | bytes | Raw, *, name: str = "body") -> EventInput:
-    given: EventInput = json_input.decode(_INPUT, text, name=name)
-    if (given.client_id is None) == (given.site_id is None):
+    sent: _Sent = json_input.decode(_SENT, text, name=name)
+    if (sent.client_id is None) == (sent.site_id is None):
         raise Invalid("clientId: give either clientId or siteId")
-    given.type, given.client_id = given.type.strip(), given.client_id and given.client_id.strip()
-    for field, value in (
-        ("type", given.type),
-        ("clientId", given.client_id),
-        ("idempotencyKey", given.idempotency_key),
-    ):
+    code, client_id = sent.type.strip(), None if sent.site_id else as_client_id(sent.client_id).strip()
+    for field, value in (("type", code), ("clientId", client_id), ("idempotencyKey", sent.idempotency_key)):
         if value and "\0" in value:
             raise Invalid(f"{field}: must not contain NUL")
-    json_input.check_depth(bytes(given.data), name="data")
-    if given.occurred_at:
-        try:
-            given.occurred_at = given.occurred_at.astimezone(UTC)
-        except OverflowError:
-            raise Invalid("occurredAt: is out of range") from None
-    return given
+    json_input.check_depth(bytes(sent.data), name="data")
+    try:
+        occurred_at = None if sent.occurred_at is None else read_time(sent.occurred_at)
+    except ValueError as error:
+        raise Invalid(f"occurredAt: {error}") from None
+    return EventInput(code, sent.data, client_id, sent.site_id, sent.idempotency_key, occurred_at)
 
 
 def batch_from_json(text: str) -> list[EventInput]:
@@ -90,8 +101,11 @@ def from_python(*, type: str, data: Any, **fields: Any) -> EventInput:
     """Goes through the same reader as JSON does. `data` that is bytes is JSON, and is kept as it is."""
     encoded = _encoded(data)
     _check_size(len(encoded))
+    if not settings.USE_TZ and isinstance(fields.get("occurred_at"), datetime):
+        # Such a project's own times have no zone.
+        fields["occurred_at"] = aware(fields["occurred_at"])
     try:
-        text = msgspec.json.encode(EventInput(type, Raw(encoded), **fields))
+        text = msgspec.json.encode(_Sent(type, Raw(encoded), **fields))
     except (TypeError, UnicodeEncodeError) as error:
         raise Invalid(f"event: {error}") from None
     return from_json(text, name="event")
@@ -120,7 +134,7 @@ def render(given: EventInput, event_id: UUID, now: datetime) -> bytes:
         event_id=event_id,
         client_id=given.client_id,
         scope=Scope(given.site_id) if given.site_id else None,
-        occurred_at=given.occurred_at or now,
+        occurred_at=given.occurred_at or aware(now).astimezone(UTC),
         data=given.data,
     )
     return msgspec.json.encode(body)
@@ -130,6 +144,20 @@ def read_body(stored: bytes | memoryview) -> Body:
     return _BODY.decode(stored)
 
 
+class _DataEncoder(DjangoJSONEncoder):
+    def default(self, o: Any) -> Any:
+        if isinstance(o, Enum):
+            return o.value
+        if isinstance(o, set | frozenset):
+            # A set's own order differs between processes, and a repeat must have the same bytes.
+            return sorted(
+                o, key=lambda one: (0, one) if isinstance(one, int | float) else (1, self.encode(one))
+            )
+        if dataclasses.is_dataclass(o) and not isinstance(o, type):
+            return {field.name: getattr(o, field.name) for field in dataclasses.fields(o)}
+        return super().default(o)
+
+
 def _encoded(data: Any) -> bytes:
     if isinstance(data, bytes | bytearray | memoryview | Raw):
         _check_size(len(data))
@@ -137,7 +165,7 @@ def _encoded(data: Any) -> bytes:
     try:
         # Not msgspec, which would quietly turn NaN into null.
         return json.dumps(
-            data, cls=DjangoJSONEncoder, allow_nan=False, ensure_ascii=False, separators=(",", ":")
+            data, cls=_DataEncoder, allow_nan=False, ensure_ascii=False, separators=(",", ":")
         ).encode()
     except RecursionError:
         raise json_input.too_deep("data") from None

@@ -22,6 +22,7 @@ TASK = "/api/v1/agents/{agent}/tasks/{task}"
 PUBLIC = {"healthz", "readyz", "api/schema", "api/docs", ""}
 # Another app's key gets 200, but none of the owner's rows.
 OWN_ROWS_ONLY = "own rows only"
+BY_APP = (HOOKS, HOOKS + "/deliveries", "/api/notifications")
 
 # Method, path, the scopes of which a key needs one, and what another app's key gets.
 ROUTES = [
@@ -136,9 +137,10 @@ def test_each_route_refuses_no_key_a_revoked_key_a_missing_scope_and_another_app
         expected = {None: 401, "oag_" + "0" * 64: 401, revoked["key"]: 401, stranger.key: for_stranger}
         expected |= {lacking[tuple(scopes)]: 403} if scopes else {}
         for key, status in expected.items():
+            query = {"clientId": app.client_id} if path in BY_APP and method == "GET" else {}
             with api.with_key(key) as client:
                 answer = client.request(
-                    method, path.format(**ids), bodies.get(path), params={"clientId": app.client_id}
+                    method, path.format(**ids), None if method == "GET" else bodies.get(path), params=query
                 )
             assert answer.status_code == (200 if status == OWN_ROWS_ONLY else status), (method, path, status)
             assert not (answer.ok and app.client_id in answer.text), (method, path)

@@ -4,10 +4,13 @@ import random
 import re
 from datetime import UTC, datetime, timedelta
 
+from django.apps import apps
+
 from tests.contract.checks import HOOKS, change, refusal, run_job
 from tests.harness.api import data_of, eventually, unique
 from tests.harness.receiver import HOLD
 
+OURS = ("webhooks", "openplatform")
 CMS_TYPES = [f"cms.content.{verb}" for verb in ("published", "updated", "offline", "recycled", "deleted")]
 
 
@@ -53,6 +56,35 @@ def test_a_client_id_that_is_used_again_inherits_nothing(stack, api, app, receiv
     eventually(
         lambda: not stack.query("SELECT 1 FROM webhooks_delivery WHERE endpoint_id = %s", [hook["id"]])
     )
+
+
+def test_a_deleted_app_is_erased(stack, api, receiver):
+    name, address, context = unique("name"), f"{unique('owner')}@example.com", unique("context")
+    app = api.make_app(name=name, ownerEmail=address)
+    app.subscribe(receiver.script("/hook", 404))
+    hooked, bare = app.make_task(context_id=context), app.make_task()
+    webhook = hooked.register(receiver.url("/task"))
+    hooked.report("running")
+    app.publish(context)
+    hooked.wait_for_deliveries(webhook["webhook_id"])
+    app.wait_for_deliveries(status="failed")
+    bystander = api.make_app().make_task()
+    its_webhook = bystander.register(receiver.url("/task"))
+    bystander.report("running")
+    traces = [name, address, context, app.client_id, hooked.id, bare.id]
+    assert found_in_tables(stack, traces) == traces
+
+    data_of(api.delete(f"/api/apps/{app.client_id}"))
+
+    assert found_in_tables(stack, [name, address]) == []
+    eventually(lambda: found_in_tables(stack, traces) == [])
+    bystander.wait_for_deliveries(its_webhook["webhook_id"])
+
+
+def found_in_tables(stack, texts):
+    tables = [model._meta.db_table for model in apps.get_models() if model._meta.app_label in OURS]
+    rows = str([stack.query(f"SELECT * FROM {table}") for table in tables])
+    return [text for text in texts if text in rows]
 
 
 def test_a_key_is_shown_once_and_can_be_revoked_or_expire(api, app):

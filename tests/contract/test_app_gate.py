@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tests.contract.checks import HOOKS, SECRET, TASKS, at_once, refusal, task_refusal
-from tests.harness.api import Api, data_of
+from tests.harness.api import AGENT, Api, data_of
 
 
 def watch(api, app, receiver):
@@ -22,13 +22,13 @@ def test_a_missing_scope_and_a_failed_call_are_raised_without_their_query(api, a
 
     data_of(app.api.get(HOOKS))
     refusal(app.api.post("/api/events?token=hush", {}), 403)
-    refusal(app.api.get(f"{HOOKS}/0?token=hush"), 404)
+    refusal(app.api.get(f"{HOOKS}/0?token=hush"), 400)
     task_refusal(app.api.get(f"{TASKS}/none"), 404, "not_found")
     task_refusal(app.api.get(api.make_app().make_task().path), 403, "forbidden")
 
     assert raised(api, app) == [
         ("app.scope.denied", {"method": "POST", "path": "/api/events", "scope": "open:event:publish"}),
-        ("app.call.failed", {"method": "GET", "path": f"{HOOKS}/0", "statusCode": 404}),
+        ("app.call.failed", {"method": "GET", "path": f"{HOOKS}/0", "statusCode": 400}),
         ("app.call.failed", {"method": "GET", "path": f"{TASKS}/none", "statusCode": 404}),
     ]
     assert all(request.is_signed_with(hook["secret"]) for request in receiver.wait(count=3))
@@ -102,6 +102,37 @@ def test_a_spent_quota_never_blocks_disabling_or_changing_a_secret(api, receiver
     data_of(app.api.put(path, {"status": "disabled"}))
     assert task.register(receiver.url(), secret=SECRET)["has_secret"]
     assert app.api.delete(f"{task.path}/webhooks/{webhook['webhook_id']}").status_code == 204
+
+
+def test_a_spent_quota_lets_no_other_change_ride_along(api, receiver):
+    app = api.make_app(quota={"daily": 2})
+    hook = app.subscribe(receiver.url(), events=["cms.*"], headers={"X-Token": "hush"})
+    task = app.make_task()
+    path, shown = f"{HOOKS}/{hook['id']}", app.subscription(hook["id"])
+
+    def set_config(url):
+        params = {"taskId": task.id, "id": "mine", "url": url, "token": "new"}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "CreateTaskPushNotificationConfig", "params": params}
+        return app.api.post(f"/a2a/{AGENT}", call)
+
+    assert "result" in set_config(receiver.url()).json()
+    for more in ({"name": "New"}, {"url": receiver.url("/new")}, {"headers": {}}, {"unheard": 1}):
+        assert "nothing else" in refusal(app.api.put(path, {"status": "disabled", **more}), 429)
+    assert app.subscription(hook["id"]) == shown
+    assert set_config(receiver.url("/new")).status_code == 429
+    assert set_config(receiver.url()).json()["result"]["url"] == receiver.url()
+    assert data_of(app.api.put(path, shown | {"status": "disabled"}))["status"] == "disabled"
+
+
+def test_a_call_that_is_refused_with_429_uses_no_quota(api):
+    app = api.make_app(quota={"qps": 1, "monthly": 1000})
+
+    statuses = Counter(answer.status_code for answer in at_once(app.api, [("GET", HOOKS, None)] * 20))
+
+    assert statuses[429]
+    for cap in (statuses[200] + 1, statuses[200] + 2):
+        data_of(api.put(f"/api/apps/{app.client_id}", {"quota": {"qps": 0, "monthly": cap}}))
+        assert [app.api.get(HOOKS).status_code for _ in range(3)] == [200, 429, 429]
 
 
 def test_counts_hold_across_web_processes_a_restart_and_a_redis_outage(make_procfile, receiver):

@@ -83,6 +83,7 @@ def test_the_sdks_types_parse_every_status_that_is_delivered(app, receiver):
         ]
         assert {(one.task_id, one.context_id) for one in updates} == {(task_id, "context")}
         assert dict(requests[0].headers).items() >= {
+            ("Content-Type", "application/a2a+json"),
             ("X-A2A-Notification-Token", "hush"),
             ("Authorization", "Basic bWU6cHc="),
             ("X-BeeOS-Webhook-Format", "a2a"),
@@ -106,4 +107,9 @@ def test_a_bad_call_gets_json_rpcs_own_error(app):
     assert code(json=rpc | {"params": {}}) == -32602
     assert code(json=rpc) == -32001
     assert code(json=rpc, headers={"A2A-Version": "0.3"}) == -32009
+    assert code(json=rpc | {"method": "tasks/pushNotificationConfig/set"}) == -32009
+    assert code(json=rpc | {"method": "message/send"}, headers={"A2A-Version": ""}) == -32009
+    assert code(json=rpc | {"method": "message/send"}, headers={"A2A-Version": "1.0"}) == -32601
+    assert code(json=rpc, params={"A2A-Version": "0.3"}) == -32009
+    assert code(json=rpc | {"unheard": 1}, params={"unheard": 1}) == -32001
     assert app.api.post(RPC, rpc).json()["id"] == 7

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+import yaml
 from django.core.management import call_command
 
 from tests.contract.checks import HOOKS, run_job
@@ -20,7 +21,10 @@ CHECKS = (
 def test_the_document_is_valid_and_is_made_without_a_warning(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
 
-    assert "/api/app-webhooks/{id}/recover" in (tmp_path / "schema.yaml").read_text()
+    paths = yaml.safe_load((tmp_path / "schema.yaml").read_text())["paths"]
+    assert f"{HOOKS}/{{id}}/recover" in paths
+    assert all(operation["summary"] for path in paths.values() for operation in path.values())
+    assert "keyword" in [parameter["name"] for parameter in paths[HOOKS]["get"]["parameters"]]
 
 
 def test_schemathesis_finds_no_server_error_and_no_mismatch(make_procfile, receiver, tmp_path):

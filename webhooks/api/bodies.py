@@ -1,25 +1,46 @@
 """Request and response bodies. A request's body is JSON, whatever its Content-Type says."""
 
+import zlib
 from typing import Any
 
 import msgspec
-from django.http import HttpRequest, HttpResponse, UnreadablePostError
+from django.http import HttpResponse, UnreadablePostError
 from rest_framework.request import Request
 
 from webhooks import json_input
 from webhooks.db.connections import release_connection
-from webhooks.errors import Invalid, TooLarge
+from webhooks.errors import Invalid, InvalidJson, TooLarge
 
 MAX_REQUEST_BYTES = 64 * 1024
+# Each costs a copy of the rest of the body.
+MAX_GZIP_MEMBERS = 32
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
 _OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
+class UnsupportedEncoding(Invalid):
+    status = 415
+
+
+def has_body(request: Request) -> bool:
+    headers = request.META
+    return headers.get("CONTENT_LENGTH", "") not in ("", "0") or "HTTP_TRANSFER_ENCODING" in headers
+
+
 def read_text(request: Request, *, limit: int = MAX_REQUEST_BYTES) -> str:
+    """The limit is on the decoded size."""
     release_connection()
-    raw = _read(request._request, limit)
-    if raw is None or len(raw) > limit:
+    encoding = request.META.get("HTTP_CONTENT_ENCODING", "").strip().lower()
+    if encoding in ("", "identity"):
+        raw = _read(request, limit)
+    elif encoding in ("gzip", "x-gzip"):
+        # What doesn't compress grows a little.
+        packed = _read(request, limit + limit // 100 + 1024)
+        raw = packed and _gunzip(packed, limit)
+    else:
+        raise UnsupportedEncoding(f"Content-Encoding: {encoding[:100]} is not supported; use gzip, or none")
+    if raw is None:
         raise TooLarge(f"body: larger than the limit of {limit:,} bytes")
     return json_input.text_of(raw)
 
@@ -33,16 +54,38 @@ def read_object(request: Request) -> dict[str, Any]:
     return body
 
 
-def _read(request: HttpRequest, limit: int) -> bytes | None:
-    length = request.META.get("CONTENT_LENGTH") or ""
+def _read(request: Request, limit: int) -> bytes | None:
+    """None past the limit."""
+    environ = request.META
+    length = environ.get("CONTENT_LENGTH") or ""
     try:
         if length.isdecimal():
             return request.read() if int(length) <= limit else None
-        # Django takes a body without a length for empty. The server has already undone the chunking.
-        request._stream = request.META.get("wsgi.input", request._stream)
-        return request.read(limit + 1)
+        raw = request.read(limit + 1)
+        # Under WSGI, Django takes a body without a length for empty. The server has undone the chunking.
+        if not raw and "wsgi.input" in environ:
+            raw = environ["wsgi.input"].read(limit + 1)
     except (OSError, UnreadablePostError):
         raise Invalid("body: the connection broke before it was complete") from None
+    return raw if len(raw) <= limit else None
+
+
+def _gunzip(packed: bytes, limit: int) -> bytes | None:
+    """None past the limit, where it stops unpacking."""
+    raw = b""
+    for _ in range(MAX_GZIP_MEMBERS):
+        member = zlib.decompressobj(wbits=16 + zlib.MAX_WBITS)
+        try:
+            raw += member.decompress(packed, limit + 1 - len(raw))
+        except zlib.error:
+            raise InvalidJson("body: not valid gzip, though Content-Encoding says so") from None
+        if len(raw) > limit:
+            return None
+        if not member.eof:
+            raise InvalidJson("body: the gzip stream is cut short")
+        if not (packed := member.unused_data):
+            return raw
+    raise InvalidJson(f"body: more than {MAX_GZIP_MEMBERS} gzip members; compress it in one piece")
 
 
 class JsonResponse(HttpResponse):

@@ -1,10 +1,14 @@
 """Serializer parts that refuse what DRF would otherwise guess at or ignore."""
 
 from datetime import UTC, datetime
-from difflib import get_close_matches
 from typing import Any, NoReturn
 
 from rest_framework import ISO_8601, serializers
+
+from webhooks.access import as_client_id
+from webhooks.db.times import aware
+from webhooks.json_input import why_unknown
+from webhooks.time_input import read_time
 
 
 class StrictSerializer(serializers.Serializer[Any]):
@@ -13,9 +17,7 @@ class StrictSerializer(serializers.Serializer[Any]):
     def to_internal_value(self, data: Any) -> Any:
         unknown = [name for name in data if name not in self.fields] if isinstance(data, dict) else []
         if unknown:
-            close = get_close_matches(unknown[0], list(self.fields), n=1)
-            hint = f"; did you mean {close[0]}?" if close else ""
-            raise serializers.ValidationError({unknown[0][:100]: f"unknown field{hint}"})
+            raise serializers.ValidationError({unknown[0][:100]: why_unknown(unknown[0], self.fields)})
         return super().to_internal_value(data)
 
 
@@ -26,6 +28,11 @@ class Text(serializers.CharField):
         return super().to_internal_value(data)
 
 
+class ClientId(Text):
+    def to_internal_value(self, data: Any) -> str:
+        return super().to_internal_value(as_client_id(data))
+
+
 class Choice(serializers.ChoiceField):
     def fail(self, key: str, **kwargs: Any) -> NoReturn:
         if key == "invalid_choice":
@@ -34,12 +41,16 @@ class Choice(serializers.ChoiceField):
 
 
 class Time(serializers.DateTimeField):
-    """RFC 3339. It is shown in UTC, and a time without a zone is refused as ambiguous."""
+    """It is shown in UTC, and a time without a zone is refused as ambiguous."""
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(format=ISO_8601, input_formats=[ISO_8601], default_timezone=UTC, **kwargs)
+        super().__init__(format=ISO_8601, default_timezone=UTC, **kwargs)
 
-    def enforce_timezone(self, value: datetime) -> datetime:
-        if value.tzinfo is None:
-            raise serializers.ValidationError("needs a time and a zone, as in 2030-01-31T09:00:00Z")
-        return super().enforce_timezone(value)
+    def to_internal_value(self, value: Any) -> datetime:
+        try:
+            return read_time(value)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+    def to_representation(self, value: datetime) -> str:
+        return super().to_representation(aware(value))

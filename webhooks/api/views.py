@@ -1,10 +1,11 @@
 """The base of Hooklane's own API views. It takes nothing from a host project's DRF settings."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import parse_qsl
 
+from django.core.exceptions import TooManyFieldsSent
 from django.db import transaction
 from django.http import Http404, HttpRequest
 from django.http.response import HttpResponseBase
@@ -21,6 +22,8 @@ from webhooks import json_input
 from webhooks.access import Caller, gate
 from webhooks.api import bodies
 from webhooks.api.bodies import JsonResponse
+from webhooks.api.fields import StrictSerializer
+from webhooks.api.schema import view_schema
 from webhooks.credentials import Undecryptable
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.errors import Invalid, RateLimited, Refusal
@@ -43,6 +46,11 @@ class GuardedView(APIView):
     scopes: Mapping[str, Sequence[str]]
     caller: Caller
 
+    # For OpenAPI: the heading of the view's operations, and the parts of its paths that are not plain text.
+    schema = view_schema()
+    tag: str
+    path_types: Mapping[str, type] = {}
+
     def error_body(self, status: int, message: str, error: Exception) -> Any:
         raise NotImplementedError
 
@@ -53,6 +61,28 @@ class GuardedView(APIView):
     def is_essential(self) -> bool:
         """Whether the call goes through even when the app's quota is spent."""
         return False
+
+    def query_parameters(self) -> Collection[str]:
+        """Those that this call takes."""
+        return ()
+
+    def check_query(self) -> None:
+        known = self.query_parameters()
+        for name, values in self.request.query_params.lists():
+            if name not in known:
+                raise Invalid(f"{name[:100]}: {json_input.why_unknown(name, known, 'query parameter')}")
+            if len(values) > 1:
+                raise Invalid(f"{name}: is given {len(values)} times, but takes one value")
+
+    @property
+    def query(self) -> dict[str, Any]:
+        """An empty parameter, as a form sends it, counts as left out."""
+        return {name: value for name, value in self.request.query_params.items() if str(value).strip()}
+
+    def refuse_fields(self) -> None:
+        """For a call that takes no body."""
+        if bodies.has_body(self.request):
+            self.validated(StrictSerializer)
 
     @property
     def body(self) -> dict[str, Any]:
@@ -93,7 +123,11 @@ class GuardedView(APIView):
         gate().admit(request, self.caller, scopes=self.required_scopes(), essential=self.is_essential())
         json_input.check_text(list(kwargs.values()), name="path")
         if query := request.META.get("QUERY_STRING"):
-            json_input.check_text(dict(parse_qsl(query, errors="surrogateescape")), name="query")
+            given = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")
+            json_input.check_text(dict(given), name="query")
+            self.check_query()
+        if method in ("GET", "HEAD", "DELETE"):
+            self.refuse_fields()
 
     def handle_exception(self, exc: Exception) -> Any:
         status, message = _describe(exc)
@@ -102,6 +136,8 @@ class GuardedView(APIView):
             headers["WWW-Authenticate"] = "Bearer"
         elif isinstance(exc, RateLimited):
             headers["Retry-After"] = str(exc.retry_after)
+        elif status == 415:
+            headers["Accept-Encoding"] = "gzip"
         elif status == 503:
             headers["Retry-After"] = "1"
         return JsonResponse(self.error_body(status, message, exc), status, headers=headers)
@@ -119,6 +155,8 @@ def _describe(error: Exception) -> tuple[int, str]:
         return Invalid.status, "; ".join(_field_errors(error.detail))
     if isinstance(error, exceptions.APIException):
         return error.status_code, str(error.detail)
+    if isinstance(error, TooManyFieldsSent):
+        return Invalid.status, "query: too many parameters"
     if isinstance(error, Http404):
         return 404, "Not found"
     if isinstance(error, Undecryptable):

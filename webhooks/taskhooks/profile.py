@@ -26,7 +26,7 @@ class TaskProfile(Profile):
         body = bytes(transition.payloads[renderer])
         headers = {
             **credentials.headers,
-            "Content-Type": "application/json",
+            "Content-Type": "application/a2a+json" if renderer == renderers.A2A else "application/json",
             f"{prefix}-Event": delivery.message.type,
             f"{prefix}-Task-Id": transition.task_id,
             f"{prefix}-Webhook-Format": renderer,

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Text
+from webhooks.api.schema import refusals, shape
 from webhooks.errors import Invalid, InvalidJson, NotFound
 from webhooks.models import Task, TaskWebhook
 from webhooks.taskhooks import registrations
@@ -135,8 +137,25 @@ METHODS = {
     "DeleteTaskPushNotificationConfig": DELETE,
 }
 
+RpcCall = shape(
+    "RpcCall",
+    jsonrpc=serializers.ChoiceField(["2.0"]),
+    id=serializers.JSONField(required=False, allow_null=True),
+    method=serializers.ChoiceField(list(METHODS)),
+    params=serializers.DictField(help_text="As A2A 1.0 defines them for the method."),
+)
+RpcAnswer = shape(
+    "RpcAnswer",
+    jsonrpc=Text(),
+    id=serializers.JSONField(allow_null=True),
+    result=serializers.DictField(required=False),
+    error=shape("RpcFault", code=serializers.IntegerField(), message=Text())(required=False),
+)
+
 
 class A2AView(TaskView):
+    tag = "A2A"
+
     def required_scopes(self) -> Sequence[str]:
         method = self._method()
         return [method.scope] if method else [VIEW_WEBHOOKS, MANAGE_WEBHOOKS]
@@ -149,6 +168,14 @@ class A2AView(TaskView):
             params.get("taskId", ""), url=str(params.get("url")), renderer=A2A, config_id=params.get("id")
         )
 
+    def check_query(self) -> None:
+        """A2A has a server ignore what it doesn't know."""
+
+    @extend_schema(
+        summary="Manage push configs over JSON-RPC",
+        request=RpcCall,
+        responses=refusals(RpcAnswer) | {200: RpcAnswer, 204: None},
+    )
     def post(self, request: Request, agent_id: str) -> JsonResponse:
         method = self._checked_method()
         params = self.validated(method.params, self._params())
@@ -184,8 +211,9 @@ class A2AView(TaskView):
             raise RpcError(INVALID_REQUEST, "id: must be a string, a number or null")
         if not isinstance(call.get("method"), str):
             raise RpcError(INVALID_REQUEST, "method: must be a string")
-        version = self.request.headers.get("A2A-Version") or "1.0"
-        if not re.fullmatch(r"1(\.[0-9]+){0,2}", version):
+        version = self.request.headers.get("A2A-Version") or self.query.get("A2A-Version")
+        # A 0.3 client names no version. Its methods, such as tasks/get, hold a slash, and 1.0's don't.
+        if not re.fullmatch(r"1(\.[0-9]+){0,2}", version or ("0.3" if "/" in call["method"] else "1.0")):
             raise RpcError(VERSION_NOT_SUPPORTED, "A2A-Version: only 1.0 is served")
         method = self._method()
         if method is None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from webhooks.api.fields import StrictSerializer, Text, Time
+from webhooks.api.fields import ClientId, StrictSerializer, Text, Time
 from webhooks.models import Task, TaskWebhook
 from webhooks.taskhooks import deliveries
 from webhooks.taskhooks.renderers import timestamp
@@ -17,7 +17,7 @@ def optional_text(help_text: str) -> Text:
 
 
 class NewTaskSerializer(StrictSerializer):
-    client_id = Text(help_text="The app that owns the task.")
+    client_id = ClientId(help_text="The app that owns the task.")
     task_id = optional_text("By default a new UUID.")
     context_id = optional_text("By default the task's id.")
 
