@@ -13,7 +13,7 @@ from tests.harness.stack import Procfile
 
 BACKLOG = 100_000
 ROUNDS = 40
-WIDE_OPEN = "UPDATE webhooks_queue SET current_window = max_concurrency, health = 0"
+WIDE_OPEN = "UPDATE webhooks_queuehealth SET current_window = 100, rank = 0"
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ EVENT_TYPES = [f"{noun}.{verb}" for noun in ("order", "invoice") for verb in ("c
 
 TARGETS = """
 CREATE TEMPORARY TABLE target AS
-SELECT id, queue_id, tenant_id, profile, url,
+SELECT id, queue_id, tenant_id, profile, masked_url AS url,
        dense_rank() OVER (ORDER BY tenant_id) AS app,
        row_number() OVER (PARTITION BY tenant_id ORDER BY id) AS slot
 FROM webhooks_endpoint WHERE id = ANY(%(endpoints)s)

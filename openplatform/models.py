@@ -161,6 +161,7 @@ class ReplayJob(models.Model):
         RUNNING = "running"
         COMPLETED = "completed"
         CANCELED = "canceled"
+        FAILED = "failed"
 
     subscription = models.ForeignKey(Subscription, models.CASCADE, related_name="jobs")
     kind = models.CharField(max_length=13, choices=Kind)
@@ -173,6 +174,8 @@ class ReplayJob(models.Model):
     cursor_time = models.DateTimeField(null=True)
     cursor_audience = models.CharField(max_length=32, blank=True)
     scheduled = models.BigIntegerField(default=0)
+    # Why it failed.
+    error = models.TextField(db_default="", default="")
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(auto_now=True)
 

@@ -9,9 +9,13 @@ from django.conf import settings
 from django.utils.module_loading import import_string
 from rest_framework.request import Request
 
+from webhooks.models import Endpoint
+
 VIEW_WEBHOOKS = "open:webhook:view"
 MANAGE_WEBHOOKS = "open:webhook:manage"
 WRITE_TASKS = "open:task:write"
+# Held by a platform key that was made with no list of scopes. It covers a host project's scopes too.
+EVERY_SCOPE = "*"
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,13 @@ class Caller:
 
     def reaches(self, tenant_id: int) -> bool:
         return self.tenant_id in (None, tenant_id)
+
+    def holds(self, *any_of: str) -> bool:
+        return not self.scopes.isdisjoint([*any_of, EVERY_SCOPE])
+
+    def url_of(self, endpoint: Endpoint) -> str:
+        """A URL can be a credential, so only a caller who may change it sees it whole."""
+        return endpoint.url_or_masked if self.holds(MANAGE_WEBHOOKS) else endpoint.masked_url
 
 
 class Gate(Protocol):

@@ -1,14 +1,27 @@
-"""An endpoint's secrets, and their encrypted form."""
+"""An endpoint's secrets, and their encrypted form.
+
+That form is one Fernet token, or several with spaces between them. Replacing a secret that cannot be
+decrypted adds a token and keeps the old one, so whatever else it held comes back if its key does.
+"""
+
+import hashlib
+from typing import Any
 
 import msgspec
 from cryptography.fernet import InvalidToken
 
-from webhooks.conf import conf
+from webhooks.conf import conf, items, read
+from webhooks.errors import Refusal
 
 
-class Undecryptable(Exception):
-    def __init__(self) -> None:
-        super().__init__("The stored secrets cannot be decrypted with any key in WEBHOOK_ENCRYPTION_KEYS")
+class Undecryptable(Refusal):
+    status = 503
+
+    def __init__(self, what: str = "secret") -> None:
+        super().__init__(
+            f"The stored {what} cannot be decrypted with any key in WEBHOOK_ENCRYPTION_KEYS; "
+            f"restore the key, or set a new {what}"
+        )
 
 
 class Credentials(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -17,6 +30,8 @@ class Credentials(msgspec.Struct, frozen=True, omit_defaults=True):
     previous_until: float = 0
     token: str = ""
     headers: dict[str, str] = {}
+    # Only where masking hides a part of it.
+    url: str = ""
 
     def __repr__(self) -> str:
         return "Credentials(...)"
@@ -30,14 +45,41 @@ class Credentials(msgspec.Struct, frozen=True, omit_defaults=True):
         return tuple(value for value in values if value)
 
 
-def seal(credentials: Credentials) -> str:
-    return conf().cipher.encrypt(msgspec.json.encode(credentials)).decode()
-
-
 def unseal(sealed: str) -> Credentials:
-    if not sealed:
-        return Credentials()
-    try:
-        return msgspec.json.decode(conf().cipher.decrypt(sealed), type=Credentials)
-    except InvalidToken:
-        raise Undecryptable from None
+    fields, unreadable = _open(sealed)
+    if _newest_is_among(unreadable, sealed):
+        raise Undecryptable
+    return Credentials(**fields)
+
+
+def reseal(sealed: str, **changes: Any) -> str:
+    """Under the newest key. What cannot be decrypted gives way only to a new secret, or a request that should
+    be signed could go out unsigned."""
+    fields, unreadable = _open(sealed)
+    if _newest_is_among(unreadable, sealed) and not changes.get("secret"):
+        raise Undecryptable
+    fields |= changes
+    if not unreadable and not any(fields.values()):
+        return ""
+    return " ".join([*unreadable, conf().cipher.encrypt(msgspec.json.encode(fields)).decode()])
+
+
+def key_ids() -> list[str]:
+    """Names for the keys, newest first, that say nothing of them."""
+    keys = read("WEBHOOK_ENCRYPTION_KEYS", items, "")
+    return [hashlib.sha256(key.encode()).hexdigest()[:8] for key in keys]
+
+
+def _open(sealed: str) -> tuple[dict[str, Any], list[str]]:
+    fields: dict[str, Any] = {}
+    unreadable = []
+    for token in sealed.split():
+        try:
+            fields |= msgspec.json.decode(conf().cipher.decrypt(token))
+        except InvalidToken:
+            unreadable.append(token)
+    return fields, unreadable
+
+
+def _newest_is_among(tokens: list[str], sealed: str) -> bool:
+    return bool(tokens) and sealed.endswith(tokens[-1])

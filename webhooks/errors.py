@@ -39,3 +39,9 @@ class RateLimited(Refusal):
     def __init__(self, message: str, *, retry_after: int) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class Busy(Refusal):
+    """Nothing was stored, and the same call may succeed later."""
+
+    status = 503

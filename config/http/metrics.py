@@ -79,8 +79,9 @@ def _gauges() -> Iterator[Metric]:
         ("oldest_due_seconds", "The longest that a due delivery has waited.", backlog.oldest_due_seconds),
         ("auto_disabled_subscriptions", "Subscriptions that failures have disabled.", auto_disabled.count()),
         ("workers", "Workers that are alive.", status.live_workers()),
-        ("beat_up", "Whether a beat is alive.", status.beat_is_alive()),
-        ("broker_up", "Whether this web process reaches the broker.", broker_state() == "ok"),
+        ("beat_up", "Whether sweeps run.", status.beat_is_alive()),
+        ("broker_up", "Whether the broker takes this web process's messages.", broker_state() == "ok"),
+        ("encryption_key_missing", "Whether secrets need a key that is not set.", status.lacks_a_key()),
         ("paused", "Whether an operator has paused delivery.", status.paused()),
     ):
         yield GaugeMetricFamily(f"hooklane_{name}", meaning, value)

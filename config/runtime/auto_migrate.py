@@ -1,12 +1,13 @@
 """Migrating, also where a command is the first thing that is run on a database."""
 
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import connection
+from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.migrations.executor import MigrationExecutor
 
 from webhooks.db.connections import borrowed_connection, on_postgresql
@@ -18,15 +19,21 @@ MIGRATION_LOCK = 0x486F6F6B00
 
 def migrate() -> None:
     """Of several processes that start together, one migrates while the others wait."""
-    turn = nullcontext() if on_postgresql() else environment.turn_to_migrate()
-    with turn, borrowed_connection(), connection.cursor() as cursor:
-        if on_postgresql():
-            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+    with _turn_on_postgresql() if on_postgresql() else environment.turn_to_migrate(), borrowed_connection():
+        call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+
+
+@contextmanager
+def _turn_on_postgresql() -> Iterator[None]:
+    """A transaction's lock on a connection of its own, since a pooler doesn't keep a session's."""
+    with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as holder, holder.cursor() as cursor:
+        cursor.execute("BEGIN")
         try:
-            call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
+            cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [MIGRATION_LOCK])
+            yield
         finally:
-            if on_postgresql():
-                cursor.execute("SELECT pg_advisory_unlock(%s)", [MIGRATION_LOCK])
+            cursor.execute("ROLLBACK")
 
 
 def require_tables() -> None:

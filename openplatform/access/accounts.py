@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.utils import timezone
 
 from openplatform.events import audiences
 from openplatform.models import MAX_SITE_ID, App, Notice, SiteGrant
 from webhooks.access import as_client_id
-from webhooks.db.transactions import Lock, take_lock
+from webhooks.db import clock
 from webhooks.engine import endpoints
 from webhooks.engine.removal import hold_events, remove_events
 from webhooks.errors import Conflict, Invalid
@@ -43,7 +42,7 @@ def update_app(app: App, *, site_ids: Iterable[int] | None = None, **fields: Any
     """Changes only what is given. The client id never changes."""
     fields.pop("client_id", None)
     with transaction.atomic():
-        App.objects.filter(pk=app.pk).update(**fields, updated_at=timezone.now())
+        App.objects.filter(pk=app.pk).update(**fields, updated_at=clock.now())
         if site_ids is not None:
             _set_sites(app, site_ids)
     app.refresh_from_db()
@@ -52,9 +51,8 @@ def update_app(app: App, *, site_ids: Iterable[int] | None = None, **fields: Any
 
 def delete_app(app: App) -> None:
     """Its keys and deliveries stop, and what names it is erased, at once. Its rows go in the background."""
-    now = timezone.now()
+    now = clock.now()
     with transaction.atomic():
-        take_lock(Lock.HEALTH)
         endpoints.close(Queue.objects.filter(tenant_id=app.pk))
         App.objects.filter(pk=app.pk).update(deleted_at=now, client_id="", name="", owner_email="")
         app.keys.all().delete()
@@ -103,6 +101,7 @@ def _set_sites(app: App, site_ids: Iterable[int]) -> None:
     if not all(1 <= site_id <= MAX_SITE_ID for site_id in wanted):
         raise Invalid(f"siteIds: each must be from 1 to {MAX_SITE_ID}")
     held = app.grants.filter(revoked_at=None)
-    held.exclude(site_id__in=wanted).update(revoked_at=timezone.now())
+    held.exclude(site_id__in=wanted).update(revoked_at=clock.now())
     new = wanted - set(held.values_list("site_id", flat=True))
-    SiteGrant.objects.bulk_create(SiteGrant(app=app, site_id=site_id) for site_id in new)
+    now = clock.now()
+    SiteGrant.objects.bulk_create(SiteGrant(app=app, site_id=site_id, granted_at=now) for site_id in new)

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from rest_framework.request import Request
 
@@ -13,6 +12,7 @@ from openplatform.access import gate_events, keys, quotas
 from openplatform.access.quotas import Quota, Use
 from openplatform.models import App
 from webhooks.access import Caller
+from webhooks.db import clock
 from webhooks.db.statements import Statement
 from webhooks.errors import Forbidden, RateLimited, Unauthorized
 
@@ -48,7 +48,7 @@ class AppGate:
         known = self._platform_keys.get(digest)
         if known and now < known[0]:
             return known[1]
-        found = _FIND_KEY(digest=digest, now=datetime.now(UTC))
+        found = _FIND_KEY(digest=digest, now=clock.utc_now())
         if not found:
             raise Unauthorized("Authorization: the API key is unknown, expired or revoked")
         listed, app_id, client_id, *caps = found[0]
@@ -60,9 +60,9 @@ class AppGate:
         return caller
 
     def admit(self, request: Request, caller: Caller, *, scopes: Sequence[str], essential: bool) -> None:
-        if scopes and caller.scopes.isdisjoint([*scopes, keys.EVERY_SCOPE]):
+        if scopes and not caller.holds(*scopes):
             if isinstance(caller, AppCaller):
-                now = time.time()
+                now = clock.unix_time()
                 _raise_events(caller, [gate_events.scope_denied(request, scopes[0], now)], now)
             raise Forbidden(f"The API key lacks the scope {scopes[0]}")
         if isinstance(caller, AppCaller) and any(caller.quota):
@@ -75,7 +75,7 @@ class AppGate:
             # A host project's own throttle may refuse a call that the gate has counted.
             quotas.give_back(caller.tenant_id, caller.counted)
         elif status != 403:
-            now = time.time()
+            now = clock.unix_time()
             _raise_events(caller, [gate_events.call_failed(request, status, now)], now)
 
     def tenant_of(self, client_id: str) -> int | None:
@@ -83,7 +83,7 @@ class AppGate:
 
 
 def _use_quota(caller: AppCaller, *, essential: bool) -> None:
-    now = time.time()
+    now = clock.unix_time()
     uses, passed = quotas.count_call(caller.tenant_id, caller.quota, now, essential=essential)
     warnings = [event for use in uses for event in gate_events.quota_warnings(use)]
     _raise_events(caller, warnings + [gate_events.quota_exceeded(use, now) for use in passed], now)

@@ -6,18 +6,15 @@ import secrets
 from collections.abc import Iterable
 from datetime import datetime
 
-from django.utils import timezone
-
 from openplatform.models import ApiKey, App
-from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
+from webhooks.access import EVERY_SCOPE, MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
+from webhooks.db import clock
 from webhooks.db.times import for_orm
 from webhooks.errors import Invalid
 
 MANAGE_APPS = "open:app:manage"
 PUBLISH_EVENTS = "open:event:publish"
 VIEW_METRICS = "open:metrics:view"
-# Held by a platform key that was made with no list of scopes. It covers a host project's scopes too.
-EVERY_SCOPE = "*"
 
 APP_SCOPES = (VIEW_WEBHOOKS, MANAGE_WEBHOOKS)
 PLATFORM_SCOPES = (MANAGE_APPS, PUBLISH_EVENTS, WRITE_TASKS, VIEW_METRICS, EVERY_SCOPE)
@@ -38,7 +35,7 @@ def create_key(
     for scope in held:
         _check_scope(scope, for_app=app is not None)
     expires_at = expires_at and for_orm(expires_at)
-    if expires_at and expires_at <= timezone.now():
+    if expires_at and expires_at <= clock.now():
         raise Invalid("expiresAt: is in the past")
     key = f"oag_{secrets.token_hex(32)}"
     row = ApiKey.objects.create(
@@ -48,7 +45,7 @@ def create_key(
 
 
 def revoke_key(key: ApiKey) -> None:
-    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now())
+    ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=clock.now())
 
 
 def digest_of(key: str) -> str:

@@ -112,7 +112,7 @@ class DeliveryPages(PayloadPages):
         shown_as = {"Task API id": display.code(task_deliveries.public_id(event.uuid, delivery.pk))}
         return {
             "Recipient": self.recipient(delivery),
-            "URL": display.masked_url(delivery.endpoint.url),
+            "URL": display.masked_url(delivery.endpoint.masked_url),
             "App": self.app(delivery),
             "Event": event,
             "Event type": display.code(delivery.event_type),

@@ -39,8 +39,10 @@ def alarms() -> Iterator[str]:
         yield f"All delivery was paused {display.relative_time(since)}. Events are still accepted and kept."
     if not status.live_workers():
         yield "No worker is running, so nothing is sent. Events are still accepted and kept."
+    if status.lacks_a_key():
+        yield "WEBHOOK_ENCRYPTION_KEYS lacks a key, so the endpoints whose secrets need it get nothing."
     if not status.beat_is_alive():
-        yield "No beat is running, so later retries and the work of lost workers wait."
+        yield "No sweep is running, so later retries and the work of lost workers wait. Is beat up?"
 
 
 def tiles(counts: Counter[str]) -> list[Tile]:
@@ -91,7 +93,7 @@ def worst_receivers(since: datetime) -> Table:
             [
                 display.link_to(subscription) if subscription else "Task webhooks",
                 display.shown(apps.get(queue.tenant_id)),
-                display.masked_url(subscription.url if subscription else queue.shared_origin),
+                display.masked_url(subscription.masked_url if subscription else queue.shared_origin),
                 *(
                     display.link(deliveries_url(status=name, **its), f"{counts[queue.pk]:,}")
                     for name, counts in by_state.items()

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import admin
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.http import HttpRequest
 
 from openplatform.admin.shared import AppField, SpanForm, by_app
@@ -14,7 +14,7 @@ from webhooks.admin import display, filters
 from webhooks.admin.forms import EditForm, JsonField, OperationForm, SecretField, WordsField, changes
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import PANEL_ROWS, Pages, Table
-from webhooks.credentials import Undecryptable, unseal
+from webhooks.credentials import Undecryptable
 from webhooks.models import Delivery
 
 ENABLED, DISABLED = subscriptions.STATUSES
@@ -51,7 +51,8 @@ class NewSubscriptionForm(SubscriptionFields):
 class EditSubscriptionForm(EditForm, SubscriptionFields):
     def current_values(self, row: Subscription) -> dict[str, Any]:
         return {
-            **{name: getattr(row, name) for name in ("name", "url", "events", "style")},
+            **{name: getattr(row, name) for name in ("name", "events", "style")},
+            "url": row.url_or_masked,
             **{name: getattr(row.queue, name) for name in ("max_concurrency", "rate_limit", "ordered")},
             "filter": row.filter or None,
             "headers": subscriptions.masked_headers(row) or None,
@@ -77,7 +78,7 @@ class SubscriptionPages(Pages):
         "address",
         "state",
         "failures",
-        display.time_column("last_delivery_at", "Last delivery"),
+        display.time_column("last_delivery_at", "Last delivery", ordering="health__last_delivery_at"),
     )
     list_filter = (
         filters.one_of(
@@ -85,7 +86,10 @@ class SubscriptionPages(Pages):
             "status",
             {
                 "enabled": ("Enabled", Q(status=ENABLED)),
-                "failing": ("Failing", Q(status=ENABLED, consecutive_failures__gt=0)),
+                "failing": (
+                    "Failing",
+                    Q(status=ENABLED, health__failures__gt=0, health__times_enabled=F("times_enabled")),
+                ),
                 "disabled": ("Disabled", Q(status=DISABLED)),
                 "auto-disabled": ("Auto-disabled", Q(auto_disabled_at__isnull=False)),
             },
@@ -95,7 +99,7 @@ class SubscriptionPages(Pages):
     search_fields = ("name", "app__client_id")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Subscription]:
-        return Subscription.objects.select_related("app", "queue")
+        return Subscription.objects.select_related("app", "queue", "health")
 
     @admin.display(description="App")
     def of_app(self, subscription: Subscription) -> str:
@@ -103,7 +107,7 @@ class SubscriptionPages(Pages):
 
     @admin.display(description="URL")
     def address(self, subscription: Subscription) -> str:
-        return display.masked_url(subscription.url)
+        return display.masked_url(subscription.masked_url)
 
     @admin.display(description="Status")
     def state(self, subscription: Subscription) -> str:
@@ -111,7 +115,7 @@ class SubscriptionPages(Pages):
             return display.badge("auto-disabled", "bad")
         return display.badge(subscription.status, "good" if is_enabled(subscription) else "plain")
 
-    @admin.display(description="Failures in a row", ordering="consecutive_failures")
+    @admin.display(description="Failures in a row", ordering="health__failures")
     def failures(self, subscription: Subscription) -> int:
         return subscription.consecutive_failures
 
@@ -205,9 +209,9 @@ def _trouble(subscription: Subscription) -> str:
             "is mended: enable it, recover its failures, and replay the events that it missed."
         )
     try:
-        unseal(subscription.sealed_credentials)
+        _ = subscription.credentials, subscription.url
     except Undecryptable as error:
-        return f"{error}, so nothing is sent."
+        return f"Nothing is sent. {error}."
     return ""
 
 
@@ -218,7 +222,13 @@ def _started(job: ReplayJob) -> Done:
 
 def _jobs(subscription: Subscription) -> Table | None:
     rows = [
-        [job.pk, job.kind, job.status, f"{job.scheduled:,}", *map(display.exact_time, (job.since, job.until))]
+        [
+            job.pk,
+            job.kind,
+            f"{job.status} {job.error}",
+            f"{job.scheduled:,}",
+            *map(display.exact_time, (job.since, job.until)),
+        ]
         for job in subscription.jobs.order_by("-pk")[:PANEL_ROWS]
     ]
     return Table("Jobs", ["Job", "Kind", "Status", "Queued", "Since", "Until"], rows) if rows else None

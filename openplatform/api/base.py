@@ -1,6 +1,6 @@
 """The app API's envelope and paging."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
@@ -76,7 +76,7 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
     def query_parameters(self) -> Collection[str]:
         return [*PageQuery().fields, *self.filterset_class.base_filters] if self.action == "list" else []
 
-    def page(self, rows: QuerySet[M], show: Callable[..., Any]) -> JsonResponse:
+    def page(self, rows: QuerySet[M], serializer: type[Serializer[Any]]) -> JsonResponse:
         paging, filters = self.validated(PageQuery, self.query), self.filterset_class(self.query, rows)
         if not filters.is_valid():
             raise translate_validation(filters.errors)
@@ -89,5 +89,5 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
             if start < total
             else []
         )
-        shown = show(rows.filter(pk__in=ids).order_by("-pk"), many=True).data
+        shown = self.show(serializer, rows.filter(pk__in=ids).order_by("-pk"), many=True)
         return success({"list": shown, "total": total, "page": page, "pageSize": size})

@@ -18,7 +18,6 @@ from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer, Text, Time
 from webhooks.api.schema import shape
 from webhooks.models import Attempt, Delivery
-from webhooks.transport.urls import mask_url
 
 STATES = {
     "pending": Delivery.State.PENDING,
@@ -69,7 +68,7 @@ class DeliverySerializer(serializers.Serializer[Any]):
 
     def get_requestUrl(self, delivery: Delivery) -> str:
         last = delivery.last_attempt
-        return last.url if last else mask_url(delivery.endpoint.url)
+        return last.url if last else delivery.endpoint.masked_url
 
     def get_responseBody(self, delivery: Delivery) -> str | None:
         last = delivery.last_attempt

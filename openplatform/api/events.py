@@ -24,6 +24,7 @@ from webhooks.api.fields import Time
 from webhooks.api.schema import shape
 from webhooks.db.group_commit import GroupCommit
 from webhooks.db.times import aware
+from webhooks.db.transactions import once_free
 from webhooks.models import Event
 
 MAX_DELIVERIES_SHOWN = 1000
@@ -94,7 +95,8 @@ class EventViewSet(AppApiViewSet):
         batch = inputs.batch_from_json(read_text(request, limit=inputs.MAX_BATCH_BYTES))
         if key := idempotency.key_of(request):
             idempotency.cover_batch(batch, key)
-        return success({"events": [_receipt(one) for one in publish_inputs(batch, name_index=True)]}, 202)
+        published = once_free(partial(publish_inputs, batch, name_index=True))
+        return success({"events": [_receipt(one) for one in published]}, 202)
 
     @extend_schema(summary="Show an event and its deliveries", responses=answers(ShownEvent))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:

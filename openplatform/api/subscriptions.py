@@ -19,7 +19,7 @@ from openplatform.subscriptions import replays, subscriptions
 from openplatform.subscriptions.subscriptions import MASK, STATUSES
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import Choice, ClientId, StrictSerializer, Text, Time
+from webhooks.api.fields import Choice, ClientId, EndpointUrl, StrictSerializer, Text, Time
 from webhooks.api.schema import shape
 from webhooks.errors import Forbidden, Invalid
 
@@ -42,7 +42,7 @@ class SubscriptionSerializer(StrictSerializer):
     id = serializers.IntegerField(read_only=True)
     clientId = Text(source="app.client_id", read_only=True)
     name = Text(max_length=200)
-    url = Text()
+    url = EndpointUrl()
     signMode = Choice(Subscription.SignMode.values, source="style", required=False)
     events = serializers.ListField(child=Text(), max_length=500, required=False)
     filter = serializers.DictField(required=False, allow_null=True)
@@ -79,7 +79,7 @@ class SubscriptionFilters(FilterSet):
     keyword = text_filter(method="in_name_or_url", max_length=4096)
 
     def in_name_or_url(self, rows: QuerySet[Subscription], _: str, value: str) -> QuerySet[Subscription]:
-        return rows.filter(Q(name__icontains=value) | Q(url__icontains=value))
+        return rows.filter(Q(name__icontains=value) | Q(masked_url__icontains=value))
 
 
 class NewSecretSerializer(StrictSerializer):
@@ -97,6 +97,7 @@ class JobSerializer(serializers.Serializer[ReplayJob]):
     kind = serializers.ChoiceField(ReplayJob.Kind.values)
     status = serializers.ChoiceField(ReplayJob.Status.values)
     scheduled = serializers.IntegerField()
+    error = Text(allow_blank=True, help_text="Why it failed.")
     since = Time()
     until = Time()
     beganBeforeHistory = serializers.BooleanField(source="began_before_history")
@@ -157,11 +158,11 @@ class SubscriptionViewSet(AppApiViewSet):
         subscription, secret = subscriptions.create_subscription(
             self._app(fields.pop("client_id", None)), **fields
         )
-        return success({**SubscriptionSerializer(subscription).data, "secret": secret})
+        return success({**self.show(SubscriptionSerializer, subscription), "secret": secret})
 
     @extend_schema(summary="Show a subscription", responses=answers(SubscriptionSerializer))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
-        return success(SubscriptionSerializer(self._one(pk)).data)
+        return success(self.show(SubscriptionSerializer, self._one(pk)))
 
     @extend_schema(
         summary="Change the fields given",
@@ -173,7 +174,9 @@ class SubscriptionViewSet(AppApiViewSet):
         if "secret" in self.body:
             raise Invalid("secret: change it with POST /api/app-webhooks/{id}/regenerate-secret")
         fields = self.validated(SubscriptionSerializer, partial=True)
-        return success(SubscriptionSerializer(subscriptions.update_subscription(subscription, **fields)).data)
+        return success(
+            self.show(SubscriptionSerializer, subscriptions.update_subscription(subscription, **fields))
+        )
 
     partial_update = update
 
@@ -224,7 +227,9 @@ class SubscriptionViewSet(AppApiViewSet):
 
     def _changes_more(self) -> bool:
         """A form sends back all that it read, which changes nothing."""
-        shown = SubscriptionSerializer(self._rows().filter(pk=self.kwargs["pk"]).first())
+        shown = SubscriptionSerializer(
+            self._rows().filter(pk=self.kwargs["pk"]).first(), context={"caller": self.caller}
+        )
         read_only = {name for name, field in shown.fields.items() if field.read_only}
         others = self.peek().keys() - read_only - {"status"}
         return any(not shown.instance or shown.data.get(name) != self.peek()[name] for name in others)
@@ -233,7 +238,7 @@ class SubscriptionViewSet(AppApiViewSet):
         return success({"jobId": replays.start_job(self._one(pk), kind, **self.validated(SpanSerializer)).pk})
 
     def _rows(self) -> QuerySet[Subscription]:
-        return self.own(Subscription.objects.select_related("app", "queue"), "app_id")
+        return self.own(Subscription.objects.select_related("app", "queue", "health"), "app_id")
 
     def _one(self, pk: str) -> Subscription:
         return found(self._rows(), "subscription", pk=pk)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from django.utils import timezone
 
 from openplatform.events import audiences, catalogue, inputs, routing, schemas
 from openplatform.events.inputs import EventInput
+from webhooks.db import clock
 from webhooks.db.statements import Statement
 from webhooks.engine.publishing import Outgoing, new_event_id, store
 from webhooks.engine.sql import NewEvent
@@ -78,7 +78,7 @@ def publish_many(events: Iterable[Mapping[str, Any]]) -> list[Published]:
 def publish_inputs(batch: Sequence[EventInput], *, name_index: bool) -> list[Published]:
     if not batch:
         return []
-    directory, now = _Directory(batch), timezone.now()
+    directory, now = _Directory(batch), clock.utc_now()
     index = 0
     try:
         outgoing = []

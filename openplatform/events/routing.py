@@ -66,3 +66,10 @@ def routers(versions: Mapping[int, int]) -> dict[int, Router]:
 def note_change(app_ids: Iterable[int]) -> None:
     """Call it in the transaction that changes their subscriptions."""
     App.objects.filter(pk__in=app_ids).update(routes_version=new_version())
+
+
+def note_change_unless_busy(app_id: int) -> bool:
+    free = App.objects.filter(pk=app_id).select_for_update(no_key=True, skip_locked=True).exists()
+    if free:
+        note_change([app_id])
+    return free

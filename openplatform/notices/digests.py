@@ -7,6 +7,7 @@ from django.db.models import Count, Max, QuerySet
 
 from openplatform.events import audiences
 from openplatform.models import App, Notice, Subscription
+from webhooks.db.times import aware
 from webhooks.wording import counted, printable
 
 MOST_SUBSCRIPTIONS = 20
@@ -46,7 +47,7 @@ def compose(app: App, notices: QuerySet[Notice]) -> EmailMessage | None:
         for subscription_id, count, last in shown:
             lines.append(f"  {named(subscription_id)}: {counted(count, 'delivery', 'deliveries')}")
             if notice := latest.get(last):
-                when = f"{notice.created_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+                when = f"{aware(notice.created_at).astimezone(UTC):%Y-%m-%d %H:%M} UTC"
                 lines.append(f"    Last: delivery {notice.delivery_id}, {when}: {_one_line(notice.detail)}")
         if more := len(groups) - len(shown):
             lines.append(f"  and {counted(more, 'more subscription')}")

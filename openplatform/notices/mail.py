@@ -1,7 +1,6 @@
 """Decides when an owner is mailed, and sends the mail with no transaction, lock or connection held."""
 
 import logging
-import time
 from contextlib import suppress
 from datetime import timedelta
 from smtplib import SMTPRecipientsRefused
@@ -10,11 +9,11 @@ import gevent
 from django.conf import settings
 from django.core.mail import EmailMessage, get_connection
 from django.db.models import Count, Max, Min, Q
-from django.utils import timezone
 
 from openplatform.models import App, Mailbox, Notice
 from openplatform.notices import digests
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.db.connections import release_connection
 
 logger = logging.getLogger("hooklane.mail")
@@ -48,7 +47,7 @@ def mail_owners() -> bool:
 
 
 def _apps_due() -> list[int]:
-    now = timezone.now()
+    now = clock.now()
     waiting = (
         Notice.objects.filter(mail_pending=True)
         .exclude(app__mailbox__held_until__gt=now.timestamp())
@@ -70,7 +69,7 @@ def _apps_due() -> list[int]:
 
 def _take(app_id: int) -> bool:
     """Checks again, since another worker may have mailed this owner after the app was chosen."""
-    now = time.time()
+    now = clock.unix_time()
     Mailbox.objects.get_or_create(app_id=app_id)
     free = Mailbox.objects.filter(app_id=app_id, held_until__lte=now)
     if not Notice.objects.filter(app_id=app_id, mail_pending=True, auto_disabled=True).exists():
@@ -90,17 +89,17 @@ def _mail_owner(app_id: int) -> None:
     try:
         if message:
             _send(message)
-            quiet = {"quiet_until": time.time() + QUIET_AFTER_MAIL.total_seconds()}
+            quiet = {"quiet_until": clock.unix_time() + QUIET_AFTER_MAIL.total_seconds()}
     except Exception as error:
         if not _is_refused_for_good(error):
             logger.warning("a mail will be tried again: %r", error, extra={"client_id": str(app)})
             failures = mailbox.get().failures
             delay = min(conf().sweep_interval * 2 ** min(failures, 20), LONGEST_RETRY_DELAY.total_seconds())
-            mailbox.update(held_until=time.time() + delay, failures=failures + 1)
+            mailbox.update(held_until=clock.unix_time() + delay, failures=failures + 1)
             return
         logger.warning("the owner's address was refused: %r", error, extra={"client_id": str(app)})
     digest.update(mail_pending=False)
-    mailbox.update(held_until=time.time(), failures=0, **quiet)
+    mailbox.update(held_until=clock.unix_time(), failures=0, **quiet)
 
 
 def _send(message: EmailMessage) -> None:

@@ -4,7 +4,6 @@ The notice is stored with the failure itself. Chores send its signal and its mai
 neither slows a delivery, and a crash loses neither.
 """
 
-import time
 from collections.abc import Sequence
 
 from django.db.models import QuerySet
@@ -15,6 +14,7 @@ from openplatform.notices import mail
 from openplatform.signals import delivery_failed
 from webhooks.broker.waking import wake_on_commit
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.db.statements import Statement
 from webhooks.engine.profiles import FinalFailure
 
@@ -32,6 +32,7 @@ _TAKE_SIGNALS = Statement(
 
 def store(failures: Sequence[FinalFailure]) -> None:
     has_listeners, by_mail = delivery_failed.has_listeners(Notice), mail.is_configured()
+    now = clock.now()
     Notice.objects.bulk_create(
         Notice(
             app_id=failure.delivery.target.tenant_id,
@@ -43,6 +44,7 @@ def store(failures: Sequence[FinalFailure]) -> None:
             signal_due_at=0 if has_listeners else None,
             mail_pending=by_mail,
             in_digest=False,
+            created_at=now,
         )
         for failure in failures
     )
@@ -59,7 +61,7 @@ def visible_to(app_id: int | None) -> QuerySet[Notice]:
 
 def send_signals() -> bool:
     """Takes a batch under a lease, so that no transaction is open while the receivers run."""
-    now, lease = time.time(), conf().lease
+    now, lease = clock.unix_time(), conf().lease
     due = Notice.objects.filter(signal_due_at__isnull=False, signal_due_at__lte=now).order_by("pk")
     ids = list(due.values_list("pk", flat=True)[:SIGNAL_BATCH])
     if not ids:
@@ -70,7 +72,7 @@ def send_signals() -> bool:
         # A receiver that raises is logged by Django, and keeps the notice from no other.
         delivery_failed.send_robust(Notice, notice=notice)
         sent.append(notice.pk)
-        if time.time() > now + lease / 2:
+        if clock.unix_time() > now + lease / 2:
             break
     Notice.objects.filter(pk__in=sent).update(signal_due_at=None)
     taken.filter(signal_due_at=now + lease).update(signal_due_at=0)

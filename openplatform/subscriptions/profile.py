@@ -68,9 +68,8 @@ class AppProfile(Profile):
             if (one.target.tenant_id, one.message.audience) not in granted
         }
 
+    def prepare_to_disable(self, target: Target) -> bool:
+        return routing.note_change_unless_busy(target.tenant_id)
+
     def report_failures(self, failures: Sequence[FinalFailure]) -> None:
-        if disabled := {
-            failure.delivery.target.tenant_id for failure in failures if failure.disabled_endpoint
-        }:
-            routing.note_change(disabled)
         notices.store(failures)

@@ -1,16 +1,19 @@
 """`recover` and `replay-missed`. A job does a batch in the transaction that moves its cursor, so a crash
 neither skips nor repeats anything."""
 
+import logging
 from datetime import datetime, timedelta
 
 from django.db.models import F, Q
 from django.db.models.functions import Length
-from django.utils import timezone
 
 from openplatform.events import audiences, inputs, routing
 from openplatform.models import ReplayJob, Subscription
 from webhooks.broker.waking import wake_on_commit
 from webhooks.conf import conf
+from webhooks.db import clock
+from webhooks.db.connections import UNAVAILABLE
+from webhooks.db.times import for_orm
 from webhooks.db.transactions import engine_transaction
 from webhooks.engine import transitions
 from webhooks.engine.removal import hold_events
@@ -18,6 +21,8 @@ from webhooks.engine.sql import NewDelivery
 from webhooks.engine.transitions import Priority
 from webhooks.errors import Invalid
 from webhooks.models import Delivery, Event
+
+logger = logging.getLogger("hooklane.replays")
 
 CHORE = "replays"
 BATCH = 500
@@ -28,7 +33,7 @@ BODIES_AT_ONCE = 20
 def start_job(
     subscription: Subscription, kind: ReplayJob.Kind, *, since: datetime, until: datetime | None = None
 ) -> ReplayJob:
-    now = timezone.now()
+    now, since, until = clock.now(), for_orm(since), until and for_orm(until)
     if subscription.status != Subscription.Status.ENABLED:
         raise Invalid("status: the subscription is disabled; enable it first")
     check_span(since, until, now)
@@ -38,6 +43,7 @@ def start_job(
         kind=kind,
         since=since,
         until=min(until or now, now),
+        created_at=now,
         began_before_history=bool(retention) and since < now - retention,
     )
     wake_on_commit(CHORE)
@@ -50,22 +56,42 @@ def check_span(since: datetime, until: datetime | None, now: datetime) -> None:
 
 
 def advance_a_job() -> bool:
-    with engine_transaction():
-        # Locking the subscription too keeps two of its jobs from both finding the same event missed.
-        running = ReplayJob.objects.filter(status=ReplayJob.Status.RUNNING).select_related("subscription")
-        job = (
-            running.select_for_update(skip_locked=True, no_key=True, of=["self", "subscription"])
-            .order_by("updated_at")
-            .first()
-        )
+    job = None
+    try:
+        with engine_transaction():
+            if job := _take_a_job():
+                _advance(job)
+    except Exception as error:
         if job is None:
-            return False
-        if job.subscription.status != Subscription.Status.ENABLED:
-            job.status = ReplayJob.Status.CANCELED
-        elif not (_recover(job) if job.kind == ReplayJob.Kind.RECOVER else _replay_missed(job)):
-            job.status = ReplayJob.Status.COMPLETED
-        job.save()
-    return True
+            raise
+        _note_error(job, error)
+    return job is not None
+
+
+def _take_a_job() -> ReplayJob | None:
+    """Locking the subscription too keeps two of its jobs from both finding the same event missed."""
+    running = ReplayJob.objects.filter(status=ReplayJob.Status.RUNNING).select_related("subscription")
+    free = running.select_for_update(skip_locked=True, no_key=True, of=["self", "subscription"])
+    return free.order_by("updated_at").first()
+
+
+def _advance(job: ReplayJob) -> None:
+    if job.subscription.status != Subscription.Status.ENABLED:
+        job.status = ReplayJob.Status.CANCELED
+    elif not (_recover(job) if job.kind == ReplayJob.Kind.RECOVER else _replay_missed(job)):
+        job.status = ReplayJob.Status.COMPLETED
+    job.save()
+
+
+def _note_error(job: ReplayJob, error: Exception) -> None:
+    stored = ReplayJob.objects.filter(pk=job.pk)
+    # It goes to the back, as it may have waited for rows that no other job needs.
+    stored.update(updated_at=clock.now())
+    if isinstance(error, UNAVAILABLE):
+        raise error
+    logger.error("a replay job failed", exc_info=error, extra={"job_id": job.pk})
+    cause = f"An internal error ({type(error).__name__}) stopped it; the worker's log has the details"
+    stored.update(status=ReplayJob.Status.FAILED, error=cause)
 
 
 def _recover(job: ReplayJob) -> bool:

@@ -1,13 +1,10 @@
 """Everything that can be done to a subscription. The API and the admin both call these."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
-from msgspec.structs import replace
 
 from openplatform.events import audiences, catalogue, inputs, routing
 from openplatform.events.filters import checked_filter
@@ -15,6 +12,7 @@ from openplatform.models import App, Subscription
 from webhooks.broker.waking import wake_on_commit
 from webhooks.conf import conf
 from webhooks.credentials import Credentials, Undecryptable
+from webhooks.db import clock
 from webhooks.engine import endpoints
 from webhooks.engine.publishing import Outgoing, new_event_id, store
 from webhooks.engine.sql import NewEvent
@@ -49,7 +47,7 @@ def create_subscription(
     fields = _checked({"name": name, "url": url, "style": style, **fields})
     secret = signing.generate_secret() if secret is None else checked_secret(secret)
     _check_secret_suits(style, secret)
-    credentials = Credentials(secret=secret, headers=_checked_headers(headers or {}, stored={}))
+    credentials = {"url": fields.pop("url"), "secret": secret, "headers": _checked_headers(headers or {}, {})}
     with transaction.atomic():
         # This locks the app, so that creations take turns at the limit.
         routing.note_change([app.pk])
@@ -61,7 +59,8 @@ def create_subscription(
         subscription = Subscription(
             app=app, tenant_id=app.pk, profile=Subscription.PROFILE, queue=queue, **fields
         )
-        subscription.credentials = credentials
+        subscription.created_at = subscription.updated_at = clock.now()
+        subscription.change_credentials(**credentials)
         subscription.save()
     return subscription, secret
 
@@ -77,16 +76,17 @@ def update_subscription(subscription: Subscription, **fields: Any) -> Subscripti
     with transaction.atomic():
         subscription = _locked(subscription)
         if headers is not None:
-            credentials = subscription.credentials
-            subscription.credentials = replace(
-                credentials, headers=_checked_headers(headers, credentials.headers)
+            subscription.change_credentials(
+                headers=_checked_headers(headers, subscription.credentials.headers)
             )
+        if (url := fields.pop("url", None)) and url != subscription.url_or_masked:
+            subscription.change_credentials(url=url)
         if "style" in fields:
-            for secret in subscription.credentials.signing_secrets(time.time()):
+            for secret in subscription.credentials.signing_secrets(clock.unix_time()):
                 _check_secret_suits(fields["style"], secret, field="signMode: the current secret")
         for name, value in fields.items():
             setattr(subscription, name, value)
-        subscription.updated_at = timezone.now()
+        subscription.updated_at = clock.now()
         subscription.save()
         if limits:
             Queue.objects.filter(pk=subscription.queue_id).update(**limits)
@@ -108,18 +108,24 @@ def regenerate_secret(
     with transaction.atomic():
         subscription = _locked(subscription)
         _check_secret_suits(subscription.style, secret)
-        old = subscription.credentials
+        try:
+            old = subscription.credentials
+        except Undecryptable:
+            if overlap_seconds:
+                raise Invalid(
+                    "overlapSeconds: the old secret cannot be decrypted, so leave this out"
+                ) from None
+            old = Credentials()
         # A call that is repeated with the same secret must not cut short the overlap that it began.
-        previous = old.signing_secrets(time.time())[0] if secret == old.secret else old.secret
+        previous = old.signing_secrets(clock.unix_time())[0] if secret == old.secret else old.secret
         overlaps = overlap_seconds and previous != secret
-        subscription.credentials = replace(
-            old,
+        subscription.change_credentials(
             secret=secret,
             previous_secret=previous if overlaps else "",
-            previous_until=time.time() + overlap_seconds if overlaps else 0,
+            previous_until=clock.unix_time() + overlap_seconds if overlaps else 0,
         )
-        subscription.updated_at = timezone.now()
-        subscription.save(update_fields=["sealed_credentials", "updated_at"])
+        subscription.updated_at = clock.now()
+        subscription.save(update_fields=["sealed_credentials", "key_id", "updated_at"])
     return secret
 
 
@@ -135,7 +141,7 @@ def send_test(subscription: Subscription) -> int:
     data = {"message": "This is a test delivery.", "subscriptionId": subscription.pk}
     given = inputs.from_python(type=catalogue.TEST, data=data, client_id=subscription.app.client_id)
     event_id = new_event_id()
-    body = inputs.render(given, event_id, timezone.now())
+    body = inputs.render(given, event_id, clock.utc_now())
     event = NewEvent(event_id, given.type, audiences.of_tests(subscription.app_id), None, body)
     [delivery_ids] = store([Outgoing(event, [routing.rule_of(subscription).route])], is_test=True)
     assert delivery_ids
@@ -150,7 +156,7 @@ def masked_headers(subscription: Subscription) -> dict[str, str]:
 
 
 def _locked(subscription: Subscription) -> Subscription:
-    """A fresh copy. Locks are taken as recording a result takes them: endpoint, queue, app."""
+    """A fresh copy. Every caller takes its locks in this order: endpoint, queue, app."""
     list(Endpoint.objects.filter(pk=subscription.pk).select_for_update(no_key=True).values_list("pk"))
     try:
         return Subscription.objects.get(pk=subscription.pk)

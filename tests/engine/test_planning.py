@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from webhooks.engine.claim.claiming import READING_DEPTHS
 from webhooks.engine.claim.planning import LANES, LARGE_BODY, PACING_SLACK, Capacity, Leased, Plan, QueueState
 from webhooks.engine.sql import Entry
-from webhooks.models import Queue, QueueEntry
+from webhooks.models import QueueEntry, QueueHealth
 
-HEALTHY, UNPROVEN, TIMING_OUT = Queue.Health.values
+HEALTHY, UNPROVEN, TIMING_OUT = QueueHealth.Rank.values
 NOW, LEASE = 1000.0, 30.0
 # Too slow to be chained, so that every pick takes a slot of its own.
 SLOW_MS = 500

@@ -13,7 +13,7 @@ RETRY = ("retried", 60)
 
 def verdict(profile, reply, *, attempts=0, interruptions=0):
     entry = Entry(1, 1, 1, 1, 1, 100, attempts, interruptions, is_test=False)
-    target = Target(1, profile, 1, "", "", "hmacSha256", "enabled", None, ())
+    target = Target(1, profile, 1, "", "hmacSha256", "enabled")
     found = judge(LeasedDelivery(entry, 1, target, None), reply)
     return found.outcome, found.delay
 

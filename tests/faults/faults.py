@@ -1,11 +1,16 @@
 """The faults. Each strikes a stack under traffic, lasts about `seconds`, and returns once it is mended."""
 
+import subprocess
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
 
 from tests.faults.traffic import ORDERED, UNREACHABLE
+from tests.harness.servers import find_program
 from tests.harness.waiting import eventually
 from webhooks.db.transactions import Lock
 
@@ -123,7 +128,7 @@ def _freeze_the_next_claim(stack):
 
         database.execute("SELECT pg_advisory_lock(%s)", [Lock.CLAIM.value])
         port = eventually(lambda: ports(granted=False))[0]
-        worker = _worker_on(stack, port)
+        worker = _worker_on(stack, stack.relay.client_ports[port] if hasattr(stack, "relay") else port)
         assert worker
         worker.freeze()
         database.execute("SELECT pg_advisory_unlock(%s)", [Lock.CLAIM.value])
@@ -194,13 +199,68 @@ def redis_down(stack, traffic, seconds):
 
 @fault(may_duplicate=True, refusals=[503])
 def postgres_restarted(stack, traffic, seconds):
-    refused = traffic.refusals[503]
     stack.postgres.stop()
     try:
-        time.sleep(seconds)
-        eventually(lambda: traffic.refusals[503] > refused, what="a 503")
+        _wait_until_refused(stack, traffic, seconds)
     finally:
         stack.postgres.start()
+
+
+@fault(may_duplicate=True, refusals=[503])
+def postgres_silent(stack, traffic, seconds):
+    """The stack reaches PostgreSQL through `stack.relay`."""
+    [(began,)] = stack.query("SELECT now()")
+    stack.relay.silence()
+    alive = "SELECT count(*) FROM webhooks_heartbeat WHERE role <> 'probe' AND seen_at > %s + interval '1 s'"
+    eventually(lambda: stack.query(alive, [began]) == [(len(stack.workers) + 1,)], 45, what="all to resume")
+
+
+@fault(may_duplicate=True, refusals=[503])
+def postgres_read_only(stack, traffic, seconds):
+    stack.postgres.set_read_only(True)
+    try:
+        _wait_until_refused(stack, traffic, seconds)
+    finally:
+        stack.postgres.set_read_only(False)
+
+
+def _wait_until_refused(stack, traffic, seconds):
+    refused = traffic.refusals[503]
+    time.sleep(seconds)
+    eventually(lambda: traffic.refusals[503] > refused, what="a 503")
+    assert stack.api.get("/readyz").status_code == 503
+
+
+@fault()
+def clocks_wrong(stack, traffic, seconds):
+    """A worker is 20 s ahead, and another worker and beat are 120 s behind. They stay so."""
+    for process, offset in zip([*stack.workers, stack.beat], ("+20", "-120", "-120"), strict=True):
+        process.terminate()
+        process.env |= wrong_clock(offset)
+        process.start()
+    time.sleep(seconds)
+
+
+def wrong_clock(offset):
+    command = [find_program("faketime"), "-m", "-f", offset, "printenv", "LD_PRELOAD"]
+    library = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    return {
+        "LD_PRELOAD": library,
+        "FAKETIME": offset,
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "PYTHONPATH": str(Path(__file__).with_name("wrong_clock")),
+    }
+
+
+@fault(may_duplicate=True, refusals=[503], among=EMBEDDED_FAULTS)
+def disk_refuses_writes(stack, traffic, seconds):
+    serve = psutil.Process(stack.process.pid)
+    usual = serve.rlimit(psutil.RLIMIT_FSIZE)
+    serve.rlimit(psutil.RLIMIT_FSIZE, (0, usual[1]))
+    try:
+        _wait_until_refused(stack, traffic, seconds)
+    finally:
+        serve.rlimit(psutil.RLIMIT_FSIZE, usual)
 
 
 @fault(may_duplicate=True, refusals=[UNREACHABLE], among=EMBEDDED_FAULTS)

@@ -9,18 +9,18 @@ from tests.faults.traffic import ORDERED, is_turned_away
 from tests.harness.waiting import eventually
 
 LOG = """
-SELECT endpoint.url, endpoint.profile, CAST(event.uuid AS text), delivery.state, delivery.attempt_count,
-       delivery.interruptions,
+SELECT endpoint.masked_url, endpoint.profile, CAST(event.uuid AS text), delivery.state,
+       delivery.attempt_count, delivery.interruptions,
        (SELECT count(*) FROM webhooks_attempt WHERE delivery_id = delivery.id),
        (SELECT count(response_status) FROM webhooks_attempt WHERE delivery_id = delivery.id)
 FROM webhooks_delivery AS delivery
 JOIN webhooks_endpoint AS endpoint ON endpoint.id = delivery.endpoint_id
 JOIN webhooks_event AS event ON event.id = delivery.event_id
-WHERE endpoint.url LIKE %s
+WHERE endpoint.masked_url LIKE %s
 """
 UNFINISHED = """
 SELECT count(*) FROM webhooks_queueentry
-WHERE endpoint_id IN (SELECT id FROM webhooks_endpoint WHERE url LIKE %s)
+WHERE endpoint_id IN (SELECT id FROM webhooks_endpoint WHERE masked_url LIKE %s)
 """
 
 

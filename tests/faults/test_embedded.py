@@ -48,3 +48,7 @@ def test_a_replay_job_and_unfinished_deliveries_outlive_a_crash(service, receive
     assert progress()["scheduled"] == len(missed)
     eventually(lambda: service.query("SELECT count(*) FROM webhooks_queueentry") == [(0,)], 60)
     assert sorted(request.event_id for request in receiver.requests()) == sorted(missed)
+
+
+def test_a_disk_that_refuses_writes_gives_503_and_loses_nothing(service, survive):
+    assert survive(service, EMBEDDED_FAULTS["disk_refuses_writes"]).deliveries

@@ -28,7 +28,7 @@ def test_callers_get_503_while_postgresql_restarts_and_every_process_recovers(se
     survive(service, FAULTS["postgres_restarted"], 0)
 
     [(now,)] = service.query("SELECT now()")
-    alive = "SELECT role FROM webhooks_heartbeat WHERE seen_at > %s ORDER BY role"
+    alive = "SELECT role FROM webhooks_heartbeat WHERE seen_at > %s AND role <> 'probe' ORDER BY role"
     assert eventually(lambda: service.query(alive, [now]) == [("beat",), ("worker",), ("worker",)])
 
 

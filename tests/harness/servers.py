@@ -27,7 +27,7 @@ class MissingProgram(RuntimeError):
 def find_program(*names: str) -> str:
     """The first of `names` on PATH, or among Debian's PostgreSQL programs, newest version first."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: -float(path.parent.name))
-    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, debian)])
+    search_path = os.pathsep.join([os.environ.get("PATH", os.defpath), *map(str, debian), "/usr/sbin"])
     for name in names:
         if found := shutil.which(name, path=search_path):
             return found
@@ -72,12 +72,20 @@ class Server:
         self.process.kill()
         self._temporary.cleanup()
 
+    def _unprivileged_account(self) -> dict[str, Any]:
+        """PostgreSQL and PgBouncer refuse to run as root."""
+        if os.geteuid() != 0:
+            return {}
+        nobody = pwd.getpwnam("nobody")
+        os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
+        return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
 
 class Postgres(Server):
     # A "fast" shutdown: SIGTERM would wait for every client to leave.
     stop_signal = signal.SIGINT
 
-    def __init__(self) -> None:
+    def __init__(self, **settings: object) -> None:
         programs = Path(find_program("initdb")).resolve().parent
         super().__init__()
         account = self._unprivileged_account()
@@ -100,6 +108,7 @@ class Postgres(Server):
         command = [f"{programs}/postgres", "-D", data, "-h", LOOPBACK, "-p", str(self.port)]
         # Several stacks share one server, each with its own connection pools.
         command += ["-c", "unix_socket_directories=", "-c", "max_connections=300"]
+        command += [f"--{name}={value}" for name, value in settings.items()]
         self.process = Process("postgres", command, self.folder, env, **account)
         self.process.is_ready = self._answers
 
@@ -120,19 +129,17 @@ class Postgres(Server):
         with self.connect() as connection:
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
 
+    def set_read_only(self, read_only: bool) -> None:
+        """For the sessions that are open too, as when a primary is demoted."""
+        with self.connect() as connection:
+            connection.execute(f"ALTER SYSTEM SET default_transaction_read_only = {read_only}")
+            connection.execute("SELECT pg_reload_conf()")
+
     def close(self) -> None:
         if self.process.running:
             # An "immediate" shutdown frees the shared memory that SIGKILL would leave behind.
             self.process.terminate(using=signal.SIGQUIT)
         super().close()
-
-    def _unprivileged_account(self) -> dict[str, Any]:
-        """PostgreSQL refuses to run as root."""
-        if os.geteuid() != 0:
-            return {}
-        nobody = pwd.getpwnam("nobody")
-        os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-        return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
     def _answers(self) -> bool:
         try:
@@ -140,6 +147,23 @@ class Postgres(Server):
         except psycopg.OperationalError:
             return False
         return True
+
+
+class PgBouncer(Server):
+    """In transaction mode, and otherwise at its defaults."""
+
+    def __init__(self, postgres: Postgres) -> None:
+        program = find_program("pgbouncer")
+        super().__init__()
+        (self.folder / "users").write_text('"postgres" ""\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={LOOPBACK} port={postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = {LOOPBACK}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        account = self._unprivileged_account()
+        self.process = Process("pgbouncer", [program, "pgbouncer.ini"], self.folder, {}, **account)
+        self.process.is_ready = lambda: "process up" in self.process.log(this_run=True)
 
 
 class Redis(Server):

@@ -44,9 +44,10 @@ class Stack:
     key: str
     """A platform key with every scope."""
 
-    def __init__(self, env: Env | None) -> None:
+    def __init__(self, env: Env | None, source: Path = ROOT) -> None:
         self._cleanup = ExitStack()
         self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hooklane-")))
+        self.run_from(source)
         self.data_dir = self.folder / "data"
         self.urls: list[str] = []
         self.processes: list[Process] = []
@@ -93,6 +94,11 @@ class Stack:
     @property
     def beat(self) -> Process:
         return self.roles["beat"][0]
+
+    def run_from(self, source: Path) -> None:
+        """Names the checkout that processes start from."""
+        (self.folder / "source").unlink(missing_ok=True)
+        (self.folder / "source").symlink_to(source)
 
     def start(self) -> None:
         """Start, side by side, every process that isn't running."""
@@ -149,7 +155,7 @@ class Stack:
         raise NotImplementedError
 
     def _add_process(self, name: str, command: Sequence[str], port: int | None = None) -> Process:
-        process = Process(name, command, self.folder, {}, cwd=ROOT)
+        process = Process(name, command, self.folder, {}, cwd=self.folder / "source")
         self.processes.append(process)
         if port:
             url = f"http://{LOOPBACK}:{port}"
@@ -167,7 +173,7 @@ class Stack:
         result = subprocess.run(
             command,
             env=self.environment(env),
-            cwd=ROOT,
+            cwd=self.folder / "source",
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -181,8 +187,8 @@ class Stack:
 class Embedded(Stack):
     """`manage.py serve`, whose one process has every role. `fresh` starts it on an empty data folder."""
 
-    def __init__(self, env: Env | None = None, *, fresh: bool = False) -> None:
-        super().__init__(env)
+    def __init__(self, env: Env | None = None, *, fresh: bool = False, source: Path = ROOT) -> None:
+        super().__init__(env, source)
         self._fresh = fresh
         port = free_port()
         self.process = self._add_process(
@@ -215,6 +221,7 @@ class Procfile(Stack):
 
     PostgreSQL is shared with other stacks unless one is given, so give one before stopping or freezing it.
     Redis is private unless one is given. `fresh` runs `release` on an empty database instead of copying one.
+    `via` takes the place of PostgreSQL's `host:port` in DATABASE_URL.
     """
 
     def __init__(
@@ -227,9 +234,12 @@ class Procfile(Stack):
         postgres: Postgres | None = None,
         redis: Redis | None = None,
         fresh: bool = False,
+        via: str | None = None,
+        source: Path = ROOT,
     ) -> None:
-        super().__init__({**SECRETS, **(env or {})})
+        super().__init__({**SECRETS, **(env or {})}, source)
         self._fresh = fresh
+        self._via = via
         self.postgres = postgres or shared_postgres()
         self.redis = redis or self._cleanup.enter_context(Redis())
         self.env.setdefault("REDIS_URL", self.redis.url)
@@ -272,7 +282,8 @@ class Procfile(Stack):
 
     def _use_database(self, name: str) -> None:
         self.database = name
-        self.env.setdefault("DATABASE_URL", self.postgres.url(name))
+        url = f"postgres://postgres@{self._via}/{name}" if self._via else self.postgres.url(name)
+        self.env.setdefault("DATABASE_URL", url)
 
     def _drop_database(self) -> None:
         if self.postgres.process.running:

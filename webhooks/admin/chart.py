@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from django.utils import timezone
 
+from webhooks.db import clock
 from webhooks.engine.monitoring import counters, status
 from webhooks.engine.verdicts import Outcome
 
@@ -55,7 +56,7 @@ class Chart:
 
 
 def chart_of(span: Span) -> Chart:
-    first = (counters.minute_of(timezone.now()) // span.step_minutes - span.steps + 1) * span.step_minutes
+    first = (counters.minute_of(clock.utc_now()) // span.step_minutes - span.steps + 1) * span.step_minutes
     steps = status.series(first_minute=first, steps=span.steps, step_minutes=span.step_minutes)
     top = GRID_LINES * _round_step(max(sum(_heights(counts)) for counts in steps) / GRID_LINES)
     bars, x_labels = [], []

@@ -12,6 +12,8 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
 
+from webhooks.db import clock
+from webhooks.db.times import aware
 from webhooks.transport.urls import mask_url
 
 Tone = Literal["good", "warning", "bad", "plain"]
@@ -73,11 +75,11 @@ def duration(seconds: float) -> str:
 
 
 def exact_time(moment: datetime) -> str:
-    return f"{timezone.localtime(moment):%Y-%m-%d %H:%M:%S %Z}"
+    return f"{timezone.localtime(aware(moment)):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def relative_time(moment: datetime) -> str:
-    seconds = (timezone.now() - moment).total_seconds()
+    seconds = (clock.utc_now() - aware(moment)).total_seconds()
     return f"{duration(seconds)} ago" if seconds >= 0 else f"in {duration(-seconds)}"
 
 
@@ -101,8 +103,8 @@ def shown(value: object) -> object:
     return NOTHING if value in (None, "") else value
 
 
-def time_column(field: str, heading: str) -> Callable[[Any], str]:
-    @admin.display(description=heading, ordering=field)
+def time_column(field: str, heading: str, *, ordering: str = "") -> Callable[[Any], str]:
+    @admin.display(description=heading, ordering=ordering or field)
     def time(row: Model) -> str:
         return brief_time(getattr(row, field))
 

@@ -7,10 +7,6 @@ from typing import Any
 from django.db.models import Model
 
 from webhooks.admin.forms import OperationForm
-from webhooks.credentials import Undecryptable
-from webhooks.errors import Refusal
-
-REFUSALS = (Refusal, Undecryptable)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ from django.views.decorators.debug import sensitive_post_parameters
 from webhooks.admin import display
 from webhooks.admin.filters import row_id
 from webhooks.admin.forms import OperationForm
-from webhooks.admin.operations import REFUSALS, Done, Operation
+from webhooks.admin.operations import Done, Operation
+from webhooks.errors import Refusal
 from webhooks.models import Delivery, Endpoint
 
 PANEL_ROWS = 10
@@ -180,7 +181,7 @@ class Pages(admin.ModelAdmin):
         if form.is_valid():
             try:
                 return self._finish(request, operation, self._run(request, operation, row, form), back)
-            except REFUSALS as refusal:
+            except Refusal as refusal:
                 if not operation.asks_first:
                     self.message_user(request, f"Refused: {refusal}", messages.ERROR)
                     return HttpResponseRedirect(back)
@@ -204,7 +205,7 @@ class Pages(admin.ModelAdmin):
         for row in chosen:
             try:
                 self._run(request, operation, row)
-            except REFUSALS as refusal:
+            except Refusal as refusal:
                 refused[str(refusal)] += 1
         if done := len(chosen) - refused.total():
             self.message_user(request, f"{operation.label}: done for {done}.", messages.SUCCESS)

@@ -69,7 +69,7 @@ class TaskPages(LogPages):
     @operation("Set a webhook", form=WebhookForm)
     def set_webhook(self, request: HttpRequest, task: Task, **fields: Any) -> Done:
         webhook = registrations.set_webhook(task, **fields)
-        return Done(f"Set the {webhook.style} webhook for {mask_url(webhook.url)}.", made=webhook)
+        return Done(f"Set the {webhook.style} webhook for {mask_url(webhook.masked_url)}.", made=webhook)
 
 
 @admin.register(TaskWebhook)
@@ -91,7 +91,7 @@ class TaskWebhookPages(LogPages):
         return TaskWebhook.objects.alive()
 
     def with_related(self, rows: QuerySet[TaskWebhook]) -> QuerySet[TaskWebhook]:
-        return rows.select_related("task")
+        return rows.select_related("task", "health")
 
     @admin.display(description="Task")
     def of_task(self, webhook: TaskWebhook) -> str:
@@ -99,7 +99,7 @@ class TaskWebhookPages(LogPages):
 
     @admin.display(description="URL")
     def address(self, webhook: TaskWebhook) -> str:
-        return display.masked_url(webhook.url)
+        return display.masked_url(webhook.masked_url)
 
     def renderer(self, webhook: TaskWebhook) -> str:
         return webhook.style

@@ -8,6 +8,7 @@ from rest_framework import ISO_8601, serializers
 from webhooks.access import as_client_id
 from webhooks.db.times import aware
 from webhooks.json_input import why_unknown
+from webhooks.models import Endpoint
 from webhooks.time_input import read_time
 
 
@@ -54,3 +55,10 @@ class Time(serializers.DateTimeField):
 
     def to_representation(self, value: datetime) -> str:
         return super().to_representation(aware(value))
+
+
+class EndpointUrl(Text):
+    """The serializer's context names the caller."""
+
+    def get_attribute(self, instance: Endpoint) -> str:
+        return self.context["caller"].url_of(instance)

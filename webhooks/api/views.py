@@ -24,7 +24,6 @@ from webhooks.api import bodies
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer
 from webhooks.api.schema import view_schema
-from webhooks.credentials import Undecryptable
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.errors import Invalid, RateLimited, Refusal
 
@@ -102,6 +101,9 @@ class GuardedView(APIView):
         except Refusal as refusal:
             return refusal
 
+    def show(self, serializer: type[BaseSerializer[Any]], instance: Any, *, many: bool = False) -> Any:
+        return serializer(instance, many=many, context={"caller": self.caller}).data
+
     def validated(self, serializer: type[BaseSerializer[Any]], data: Any = None, **options: Any) -> Any:
         """The fields of the body, or of `data`."""
         checked = serializer(data=self.body if data is None else data, **options)
@@ -159,8 +161,6 @@ def _describe(error: Exception) -> tuple[int, str]:
         return Invalid.status, "query: too many parameters"
     if isinstance(error, Http404):
         return 404, "Not found"
-    if isinstance(error, Undecryptable):
-        return 503, str(error)
     if isinstance(error, UNAVAILABLE):
         logger.warning("the database is unavailable: %s", error)
         return 503, "The database is unavailable; try again"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import psycopg
 from django.db import (
     DEFAULT_DB_ALIAS,
     InterfaceError,
@@ -13,6 +14,8 @@ from django.db import (
 
 # The database is away or busy: the same work may succeed later.
 UNAVAILABLE = (OperationalError, InterfaceError)
+# These mean the same, though the driver files them under internal errors.
+TRANSIENT_ERRORS = (psycopg.errors.ReadOnlySqlTransaction, psycopg.errors.IdleInTransactionSessionTimeout)
 
 _is_borrowed = ContextVar("is_borrowed", default=False)
 

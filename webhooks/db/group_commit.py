@@ -13,11 +13,13 @@ from typing import Generic, TypeVar
 from django.db import connection
 
 from webhooks.db.connections import UNAVAILABLE, release_connection
+from webhooks.db.transactions import once_free, unless_busy
+from webhooks.errors import Busy
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-# A group that waits for a lock, or for the database, holds up the next for no longer than this.
+# A group that waits for the database holds up the next for no longer than this.
 PATIENCE_SECONDS = 0.1
 # A group closes when nobody has joined it for this long.
 LULL_SECONDS = 0.0004
@@ -27,7 +29,7 @@ FULL_GROUP = 32
 class _Group(Generic[Item, Outcome]):
     def __init__(self) -> None:
         self.items: list[Item] = []
-        # None where the group failed through the fault of one of its items.
+        # None where the group failed through the fault of one of its items, or one has to wait for a lock.
         self.outcomes: Future[Sequence[Outcome] | None] = Future()
 
 
@@ -51,7 +53,7 @@ class GroupCommit(Generic[Item, Outcome]):
         if place == 0:
             self._lead(group)
         outcomes = group.outcomes.result()
-        return self._commit([item])[0] if outcomes is None else outcomes[place]
+        return once_free(lambda: self._commit([item]))[0] if outcomes is None else outcomes[place]
 
     def _lead(self, group: _Group[Item, Outcome]) -> None:
         has_turn = False
@@ -62,7 +64,9 @@ class GroupCommit(Generic[Item, Outcome]):
             finally:
                 with self._joining:
                     self._open = _Group()
-            group.outcomes.set_result(self._commit(group.items))
+            group.outcomes.set_result(unless_busy(lambda: self._commit(group.items)))
+        except Busy:
+            group.outcomes.set_result(None)
         except BaseException as error:
             if len(group.items) == 1 or isinstance(error, UNAVAILABLE) or not isinstance(error, Exception):
                 group.outcomes.set_exception(error)

@@ -3,18 +3,21 @@
 import re
 import types
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, get_args
 from uuid import UUID
 
 import msgspec
 import psycopg
+from django.conf import settings
 from django.db import (
     DEFAULT_DB_ALIAS,
     connections,
 )
 from django.utils.functional import cached_property
 from psycopg.types.array import ListBinaryDumper
+
+from webhooks.db.times import for_orm
 
 _PARAMETER = re.compile(r"(?<!:):(\w+)")
 _ROWS = re.compile(r"(FROM|USING) rows")
@@ -113,9 +116,9 @@ def _plain(annotation: Any) -> type:
 
 
 def _for_sqlite(value: Any) -> Any:
-    """As Django stores them. Times are in UTC."""
+    """As Django stores them."""
     if isinstance(value, datetime):
-        return str(value.replace(tzinfo=None))
+        return str((value.astimezone(UTC) if settings.USE_TZ else for_orm(value)).replace(tzinfo=None))
     if isinstance(value, UUID):
         return value.hex
     return msgspec.json.encode(value).decode() if isinstance(value, list) else value

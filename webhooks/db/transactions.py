@@ -1,8 +1,10 @@
 """The engine's transactions and locks."""
 
 import enum
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import psycopg
 from django.db import (
@@ -12,15 +14,21 @@ from django.db import (
 )
 
 from webhooks.conf import conf
-from webhooks.db.connections import on_postgresql
+from webhooks.db.connections import TRANSIENT_ERRORS, on_postgresql, release_connection
 from webhooks.db.statements import Statement
+from webhooks.errors import Busy
+
+T = TypeVar("T")
+
+# How long an API call keeps trying for a row that another transaction holds, and its pause between tries.
+BUSY_SECONDS, BUSY_PAUSE = 3, 0.1
 
 
 class Lock(enum.IntEnum):
     """Advisory lock keys. A transaction that needs both takes them in this order."""
 
     CLAIM = 0x486F6F6B01
-    # Guards writes to many endpoints, queues and counters, which would otherwise deadlock each other.
+    # Workers take it to write health and counters, as they would otherwise deadlock. Callers never do.
     HEALTH = 0x486F6F6B02
 
 
@@ -40,6 +48,7 @@ _LIMIT_TRANSACTION = Statement("""
            set_config('jit', 'off', true),
            pg_advisory_xact_lock(:lock)
 """)
+_LIMIT_LOCK_WAITS = Statement("SELECT set_config('lock_timeout', '50ms', true)")
 _TAKE_LOCK = Statement("SELECT pg_advisory_xact_lock(:lock)")
 
 
@@ -53,8 +62,8 @@ def engine_transaction(*, lock: Lock | None = None, durable: bool = True) -> Ite
                 _LIMIT_TRANSACTION(patience=str(patience_ms), durable=durable, lock=lock and lock.value)
             yield
     except InternalError as error:
-        # A process that was frozen may simply try again.
-        if isinstance(error.__cause__, psycopg.errors.IdleInTransactionSessionTimeout):
+        # For a host project that keeps Django's own backend.
+        if isinstance(error.__cause__, TRANSIENT_ERRORS):
             raise OperationalError(*error.args) from error
         raise
 
@@ -62,3 +71,32 @@ def engine_transaction(*, lock: Lock | None = None, durable: bool = True) -> Ite
 def take_lock(lock: Lock) -> None:
     if on_postgresql():
         _TAKE_LOCK(lock=lock.value)
+
+
+def unless_busy(work: Callable[[], T]) -> T:
+    """Runs it in a transaction that raises Busy where it would have to queue behind another."""
+    if not on_postgresql():
+        return work()
+    try:
+        with transaction.atomic():
+            _LIMIT_LOCK_WAITS()
+            return work()
+    except OperationalError as error:
+        if isinstance(error.__cause__, psycopg.errors.LockNotAvailable):
+            raise Busy(
+                "A transaction that is still open holds this idempotency key or task; try again"
+            ) from None
+        raise
+
+
+def once_free(work: Callable[[], T]) -> T:
+    """Like `unless_busy`, but it tries again for a while, and holds no connection in between."""
+    give_up_at = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            return unless_busy(work)
+        except Busy:
+            if time.monotonic() > give_up_at:
+                raise
+        release_connection()
+        time.sleep(BUSY_PAUSE)

@@ -1,26 +1,32 @@
 """Switching endpoints, and all delivery, on and off. Each call is quick; `cleanup` does the slow part."""
 
-from django.db.models import QuerySet
-from django.utils import timezone
+from django.db.models import F, QuerySet
 
 from webhooks.broker.waking import wake_on_commit
+from webhooks.db import clock
 from webhooks.models import Endpoint, Pause, Queue
 
 CLEANUP = "cleanup"
 
 
+def lock_free_ones(endpoints: QuerySet[Endpoint], *, most: int | None = None) -> list[int]:
+    """For the engine, which never waits for a caller's transaction. Returns their ids."""
+    free = endpoints.select_for_update(no_key=True, skip_locked=True, of=["self"])
+    return list(free.values_list("pk", flat=True)[:most])
+
+
 def enable(endpoints: QuerySet[Endpoint]) -> None:
     endpoints.filter(status=Endpoint.Status.DISABLED).update(
         status=Endpoint.Status.ENABLED,
-        consecutive_failures=0,
+        times_enabled=F("times_enabled") + 1,
         auto_disabled_at=None,
         needs_cleanup=False,
-        updated_at=timezone.now(),
+        updated_at=clock.now(),
     )
 
 
 def disable(endpoints: QuerySet[Endpoint], *, automatically: bool = False) -> None:
-    now = timezone.now()
+    now = clock.now()
     endpoints.filter(status=Endpoint.Status.ENABLED).update(
         status=Endpoint.Status.DISABLED,
         auto_disabled_at=now if automatically else None,
@@ -32,14 +38,18 @@ def disable(endpoints: QuerySet[Endpoint], *, automatically: bool = False) -> No
 
 def delete(endpoints: QuerySet[Endpoint]) -> None:
     endpoints.exclude(status=Endpoint.Status.DELETED).update(
-        status=Endpoint.Status.DELETED, sealed_credentials="", needs_cleanup=True, updated_at=timezone.now()
+        status=Endpoint.Status.DELETED,
+        sealed_credentials="",
+        key_id="",
+        needs_cleanup=True,
+        updated_at=clock.now(),
     )
     wake_on_commit(CLEANUP)
 
 
 def close(queues: QuerySet[Queue]) -> None:
     """Stops their deliveries at once, and deletes their endpoints in the background."""
-    queues.filter(closed_at=None).update(closed_at=timezone.now())
+    queues.filter(closed_at=None).update(closed_at=clock.now())
     wake_on_commit(CLEANUP)
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from webhooks.credentials import Credentials, Undecryptable, unseal
+from webhooks.credentials import Credentials, Undecryptable
 from webhooks.engine import sql
 from webhooks.engine.removal import remove_deliveries
+from webhooks.models import Endpoint
 from webhooks.transport.urls import mask_url
 
 
@@ -15,13 +16,14 @@ class Target(Struct, frozen=True):
     id: int
     profile: str
     tenant_id: int
-    url: str
     logged_url: str
     style: str
     status: str
-    # None where they cannot be decrypted.
-    credentials: Credentials | None
-    never_logged: tuple[str, ...]
+    url: str = ""
+    credentials: Credentials = field(default_factory=Credentials)
+    never_logged: tuple[str, ...] = ()
+    # Why nothing can be sent: what is needed cannot be decrypted.
+    obstacle: str = ""
 
 
 class Message(Struct, frozen=True):
@@ -58,10 +60,13 @@ def load(entries: Sequence[sql.Entry], lease: int) -> dict[int, LeasedDelivery]:
 
 
 @lru_cache(maxsize=4096)
-def _target(pk: int, profile: str, tenant_id: int, url: str, style: str, status: str, sealed: str) -> Target:
+def _target(
+    pk: int, profile: str, tenant_id: int, masked_url: str, style: str, status: str, sealed: str
+) -> Target:
+    known = pk, profile, tenant_id, mask_url(masked_url), style, status
+    endpoint = Endpoint(masked_url=masked_url, sealed_credentials=sealed)
     try:
-        credentials = unseal(sealed)
-    except Undecryptable:
-        credentials = None
-    never_logged = credentials.never_logged() if credentials else ()
-    return Target(pk, profile, tenant_id, url, mask_url(url), style, status, credentials, never_logged)
+        credentials = endpoint.credentials
+        return Target(*known, endpoint.url, credentials, credentials.never_logged())
+    except Undecryptable as error:
+        return Target(*known, obstacle=str(error))

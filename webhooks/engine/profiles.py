@@ -43,6 +43,10 @@ class Profile(ABC):
         """How many final failures in a row disable an endpoint."""
         return None
 
+    def prepare_to_disable(self, target: Target) -> bool:
+        """Inside the transaction that disables it. False where that would have to wait for a lock."""
+        return True
+
     def refusals(self, deliveries: Sequence[LeasedDelivery]) -> dict[int, str]:
         """By delivery id, why any of these may no longer be sent."""
         return {}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
-from django.utils import timezone
 
+from webhooks.db import clock
 from webhooks.engine import sql, transitions
 from webhooks.engine.sql import NewEvent
 from webhooks.engine.transitions import Priority
@@ -42,7 +42,7 @@ def store(batch: Sequence[Outgoing], *, is_test: bool = False) -> list[list[int]
     # Taking the keys in one order keeps two batches that share some from deadlocking.
     events = sorted((item.event for item in batch), key=_idempotency_order)
     with transaction.atomic(savepoint=False):
-        stored = {uuid: pk for pk, uuid in sql.INSERT_EVENTS(events, now=timezone.now())}
+        stored = {uuid: pk for pk, uuid in sql.INSERT_EVENTS(events, now=clock.utc_now())}
         event_ids = [stored.get(item.event.uuid.hex) for item in batch]
         deliveries = [
             sql.NewDelivery(pk, event.type, len(event.body), *route, is_test=is_test)

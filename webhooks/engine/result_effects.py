@@ -4,10 +4,10 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
-from django.utils import timezone
-
+from webhooks.db import clock
 from webhooks.db.transactions import Lock, take_lock
 from webhooks.engine import endpoints, sql
+from webhooks.engine.leased_deliveries import Target
 from webhooks.engine.monitoring import counters
 from webhooks.engine.profiles import FinalFailure, profiles
 from webhooks.engine.verdicts import RECEIVERS_DOING, Outcome, Result
@@ -16,27 +16,32 @@ from webhooks.transport.reply import Fault
 
 logger = logging.getLogger("hooklane.deliveries")
 
+ENABLED = Endpoint.Status.ENABLED
+
 
 def apply(results: Sequence[Result]) -> None:
     """Inside the transaction that records them."""
     if not results:
         return
-    now = timezone.now()
+    now = clock.utc_now()
     sent = [result for result in results if result.verdict.outcome in RECEIVERS_DOING]
     queue_news, counts = _queue_news(sent), counters.count(results, now)
     take_lock(Lock.HEALTH)
     endpoint_news, disablers = _endpoint_news(sent)
-    sql.UPDATE_ENDPOINTS(endpoint_news, now=now)
-    sql.UPDATE_QUEUES(queue_news, now=now.timestamp())
+    sql.UPDATE_ENDPOINT_HEALTH(endpoint_news, now=now)
+    sql.UPDATE_QUEUE_HEALTH(queue_news, now=now.timestamp())
     sql.ADD_TO_COUNTERS(counts)
-    if disablers:
-        endpoints.disable(Endpoint.objects.filter(pk__in=disablers), automatically=True)
+    disabled_ids = _disable([result.delivery.target for result in disablers.values()])
+    if retried := {result.delivery.target.id for result in sent if result.verdict.outcome is Outcome.RETRIED}:
+        # A retry that is scheduled just after its endpoint was disabled has to be cleaned up too.
+        stopped = Endpoint.objects.filter(pk__in=retried, needs_cleanup=False).exclude(status=ENABLED)
+        Endpoint.objects.filter(pk__in=endpoints.lock_free_ones(stopped)).update(needs_cleanup=True)
 
     failures = defaultdict(list)
     for result in results:
         delivery = result.delivery
         if result.verdict.outcome in (Outcome.FAILED, Outcome.GAVE_UP) and not delivery.entry.is_test:
-            disabled = disablers.get(delivery.target.id) is result
+            disabled = delivery.target.id in disabled_ids and disablers[delivery.target.id] is result
             failures[delivery.target.profile].append(FinalFailure(delivery, result.reply.error, disabled))
     for profile, its_failures in failures.items():
         profiles()[profile].report_failures(its_failures)
@@ -63,6 +68,18 @@ def log(results: Sequence[Result]) -> None:
         )
 
 
+def _disable(targets: Sequence[Target]) -> list[int]:
+    """One whose rows a caller's transaction holds is left to its next failure."""
+    if not targets:
+        return []
+    free = endpoints.lock_free_ones(
+        Endpoint.objects.filter(pk__in=[one.id for one in targets], status=ENABLED)
+    )
+    ids = [one.id for one in targets if one.id in free and profiles()[one.profile].prepare_to_disable(one)]
+    endpoints.disable(Endpoint.objects.filter(pk__in=ids), automatically=True)
+    return ids
+
+
 def _counts_against_endpoint(result: Result) -> bool:
     return result.verdict.outcome is Outcome.FAILED and not result.delivery.entry.is_test
 
@@ -72,22 +89,21 @@ def _endpoint_news(results: Sequence[Result]) -> tuple[list[sql.EndpointNews], d
     news: dict[int, sql.EndpointNews] = {}
     enabled = set()
     if failing := {result.delivery.target.id for result in results if _counts_against_endpoint(result)}:
-        rows = Endpoint.objects.filter(pk__in=failing).select_for_update(no_key=True)
-        for pk, failures, status in rows.values_list("pk", "consecutive_failures", "status"):
-            news[pk] = sql.EndpointNews(pk, failures)
-            if status == Endpoint.Status.ENABLED:
-                enabled.add(pk)
+        for endpoint in Endpoint.objects.filter(pk__in=failing).select_related("health"):
+            news[endpoint.pk] = sql.EndpointNews(
+                endpoint.pk, endpoint.consecutive_failures, endpoint.times_enabled
+            )
+            if endpoint.status == ENABLED:
+                enabled.add(endpoint.pk)
 
     disablers: dict[int, Result] = {}
     for result in results:
         target = result.delivery.target
         item = news.get(target.id) or news.setdefault(target.id, sql.EndpointNews(target.id))
         if result.verdict.outcome is Outcome.SUCCEEDED:
-            item.failures = 0
-        elif result.verdict.outcome is Outcome.RETRIED:
-            item.requeued = True
+            item.failures, item.times_enabled = 0, max(item.times_enabled, 0)
         elif _counts_against_endpoint(result):
-            item.failures = (item.failures or 0) + 1
+            item.failures += 1
             limit = profiles()[target.profile].failure_limit()
             if target.id in enabled and (result.verdict.disables or (limit and item.failures >= limit)):
                 disablers.setdefault(target.id, result)

@@ -91,14 +91,19 @@ QUEUES_WITH_READY_ENTRIES = Statement("""
         FROM busy WHERE busy.id IS NOT NULL
     )
     SELECT q.id, q.tenant_id, q.max_concurrency, q.rate_limit, q.ordered, q.first_attempts_in_order,
-           q.base_window, q.current_window, q.health, q.latency_ms, q.answered_at, q.next_start_at,
+           q.base_window, h.current_window, h.rank, h.latency_ms, h.answered_at, h.next_start_at,
            CASE WHEN q.ordered THEN (
                SELECT position FROM webhooks_queueentry
                WHERE state = 'waiting' AND queue_id = q.id AND position > 0 AND position < :out_of_order
                ORDER BY position LIMIT 1
            ) END
-    FROM busy CROSS JOIN webhooks_queue AS q
-    WHERE q.id = ANY(ARRAY[busy.id]) AND q.closed_at IS NULL
+    FROM busy CROSS JOIN webhooks_queue AS q CROSS JOIN webhooks_queuehealth AS h
+    WHERE q.id = ANY(ARRAY[busy.id]) AND h.queue_id = ANY(ARRAY[busy.id]) AND q.closed_at IS NULL
+""")
+
+ENDPOINTS_WITH_A_DELAYED_FIRST_ATTEMPT = Statement("""
+    SELECT DISTINCT endpoint_id FROM webhooks_queueentry
+    WHERE state = 'waiting' AND attempt_count = 0 AND queue_id = ANY(:queues) AND position > 0
 """)
 
 
@@ -114,15 +119,18 @@ READY_ENTRIES = Statement(
     SELECT {ENTRY_COLUMNS} FROM webhooks_queueentry
     WHERE state = 'ready' AND queue_id = r.queue_id AND position > r.after_position
       AND (r.keeps_order OR NOT event_id = ANY(:full_events))
+      AND NOT (attempt_count = 0 AND position > 0 AND endpoint_id = ANY(:held_endpoints))
     ORDER BY position LIMIT r.page_size
     """,
     Page,
 )
 
 BEST_HEALTH_WAITING = Statement("""
-    SELECT d.event_id, min(q.health)
+    SELECT d.event_id, min(h.rank)
     FROM webhooks_delivery AS d CROSS JOIN webhooks_queueentry AS e CROSS JOIN webhooks_queue AS q
+    CROSS JOIN webhooks_queuehealth AS h
     WHERE d.event_id = ANY(:events) AND e.delivery_id = ANY(ARRAY[d.id]) AND q.id = ANY(ARRAY[e.queue_id])
+      AND h.queue_id = ANY(ARRAY[e.queue_id])
       AND e.state || '' = 'ready' AND q.closed_at IS NULL AND NOT d.id = ANY(:taken)
     GROUP BY d.event_id
 """)
@@ -149,7 +157,10 @@ class Pace(Struct):
 
 
 PACE_QUEUES = Statement(
-    "UPDATE webhooks_queue SET next_start_at = r.next_start_at FROM rows WHERE id = ANY(ARRAY[r.queue_id])",
+    """
+    UPDATE webhooks_queuehealth SET next_start_at = r.next_start_at
+    FROM rows WHERE webhooks_queuehealth.queue_id = ANY(ARRAY[r.queue_id])
+    """,
     Pace,
 )
 
@@ -160,7 +171,7 @@ LOAD_EVENTS = Statement(
 )
 
 LOAD_ENDPOINTS = Statement(
-    "SELECT id, profile, tenant_id, url, style, status, sealed_credentials"
+    "SELECT id, profile, tenant_id, masked_url, style, status, sealed_credentials"
     " FROM webhooks_endpoint WHERE id = ANY(:ids)",
     replan=True,
 )
@@ -252,17 +263,18 @@ INSERT_ATTEMPTS = Statement(
 
 class EndpointNews(Struct):
     endpoint_id: int
-    failures: int | None = None
-    requeued: bool = False
+    failures: int = 0
+    # With -1, the count stays as it is.
+    times_enabled: int = -1
 
 
-# A retry that is scheduled just after its endpoint was disabled has to be cleaned up too.
-UPDATE_ENDPOINTS = Statement(
+UPDATE_ENDPOINT_HEALTH = Statement(
     """
-    UPDATE webhooks_endpoint
-    SET last_delivery_at = :now, consecutive_failures = coalesce(r.failures, consecutive_failures),
-        needs_cleanup = needs_cleanup OR (r.requeued AND status <> 'enabled')
-    FROM rows WHERE id = ANY(ARRAY[r.endpoint_id])
+    INSERT INTO webhooks_endpointhealth AS known (endpoint_id, failures, times_enabled, last_delivery_at)
+    SELECT r.endpoint_id, r.failures, r.times_enabled, :now FROM rows
+    ON CONFLICT (endpoint_id) DO UPDATE SET last_delivery_at = excluded.last_delivery_at,
+        failures = CASE WHEN excluded.times_enabled < 0 THEN known.failures ELSE excluded.failures END,
+        times_enabled = greatest(known.times_enabled, excluded.times_enabled)
     """,
     EndpointNews,
 )
@@ -276,15 +288,18 @@ class QueueNews(Struct):
 
 
 # Each timeout shrinks the window, and each answer makes room for two more requests.
-UPDATE_QUEUES = Statement(
+UPDATE_QUEUE_HEALTH = Statement(
     """
-    UPDATE webhooks_queue
-    SET current_window = greatest(base_window,
-                             least(max_concurrency, current_window / (1 + r.timeouts) + 2 * r.answers)),
-        health = CASE WHEN r.answers > 0 THEN 0 ELSE 2 END,
+    UPDATE webhooks_queuehealth
+    SET current_window = (
+            SELECT greatest(base_window,
+                            least(max_concurrency, current_window / (1 + r.timeouts) + 2 * r.answers))
+            FROM webhooks_queue WHERE id = ANY(ARRAY[r.queue_id])
+        ),
+        rank = CASE WHEN r.answers > 0 THEN 0 ELSE 2 END,
         latency_ms = CASE WHEN r.answers > 0 THEN r.answer_ms / r.answers ELSE latency_ms END,
         answered_at = CASE WHEN r.answers > 0 THEN :now ELSE answered_at END
-    FROM rows WHERE id = ANY(ARRAY[r.queue_id])
+    FROM rows WHERE webhooks_queuehealth.queue_id = ANY(ARRAY[r.queue_id])
     """,
     QueueNews,
 )

@@ -5,7 +5,6 @@ waiting ─release_due─▶ ready        ready or waiting ─fail_unsent─▶ 
 """
 
 import logging
-import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import IntEnum
@@ -13,9 +12,9 @@ from enum import IntEnum
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Length
-from django.utils import timezone
 
 from webhooks.broker.waking import wake_on_commit
+from webhooks.db import clock
 from webhooks.db.connections import UNAVAILABLE
 from webhooks.db.transactions import engine_transaction
 from webhooks.engine import result_effects, sql
@@ -43,7 +42,7 @@ def enqueue(deliveries: Sequence[sql.NewDelivery], *, priority: Priority = Prior
     """Returns their ids, which rise in the order given."""
     if not deliveries:
         return []
-    now = timezone.now()
+    now = clock.utc_now()
     with transaction.atomic(savepoint=False):
         ids = sorted(pk for (pk,) in sql.INSERT_DELIVERIES(deliveries, now=now))
         entries = [
@@ -97,7 +96,7 @@ def record_what_can_be(results: Sequence[Result]) -> list[Result]:
 def release_due() -> int:
     """Makes a batch of due retries ready, and returns how many."""
     with engine_transaction():
-        due = QueueEntry.objects.filter(state=QueueEntry.State.WAITING, due_at__lte=time.time())
+        due = QueueEntry.objects.filter(state=QueueEntry.State.WAITING, due_at__lte=clock.unix_time())
         ids = list(
             due.select_for_update(skip_locked=True).order_by("due_at").values_list("pk", flat=True)[:BATCH]
         )
@@ -124,7 +123,7 @@ def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUA
         ]
         ids = [entry.delivery_id for entry in entries]
         Delivery.objects.filter(pk__in=ids).update(state=_PENDING, finished_at=None, unsent_reason="")
-        sql.INSERT_ENTRIES(entries, now=time.time())
+        sql.INSERT_ENTRIES(entries, now=clock.unix_time())
         wake_on_commit()
     return ids
 
@@ -136,7 +135,7 @@ def fail_unsent(entries: QuerySet[QueueEntry], *, reason: str) -> int:
         ids = list(idle.values_list("pk", flat=True)[:BATCH])
         QueueEntry.objects.filter(pk__in=ids).delete()
         return Delivery.objects.filter(pk__in=ids).update(
-            state=_FAILED, unsent_reason=reason, next_attempt_at=None, finished_at=timezone.now()
+            state=_FAILED, unsent_reason=reason, next_attempt_at=None, finished_at=clock.now()
         )
 
 

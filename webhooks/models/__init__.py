@@ -1,4 +1,4 @@
-from webhooks.models.endpoints import Endpoint, Queue
+from webhooks.models.endpoints import Endpoint, EndpointHealth, Queue, QueueHealth
 from webhooks.models.log import Attempt, Delivery, Event, QueueEntry
 from webhooks.models.service import Bookmark, Dashboard, Heartbeat, Pause, Tally
 from webhooks.models.tasks import Task, TaskWebhook
@@ -9,11 +9,13 @@ __all__ = [
     "Dashboard",
     "Delivery",
     "Endpoint",
+    "EndpointHealth",
     "Event",
     "Heartbeat",
     "Pause",
     "Queue",
     "QueueEntry",
+    "QueueHealth",
     "Tally",
     "Task",
     "TaskWebhook",

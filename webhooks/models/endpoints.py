@@ -1,22 +1,21 @@
+"""What users set is apart from what workers write, so that a caller's transaction holds up no worker."""
+
+from datetime import datetime
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from webhooks.credentials import Credentials, seal, unseal
+from webhooks.credentials import Credentials, Undecryptable, key_ids, reseal, unseal
+from webhooks.transport.urls import MASK, mask_url
 
 
 class Queue(models.Model):
-    """What the claim schedules: the limits and the health that its endpoints share.
+    """What the claim schedules, with the limits that its endpoints share.
 
     A subscription has one to itself. Task webhooks share one for their app and origin.
     """
-
-    class Health(models.IntegerChoices):
-        """In the order in which the claim serves them."""
-
-        HEALTHY = 0
-        UNPROVEN = 1
-        TIMING_OUT = 2
 
     tenant_id = models.BigIntegerField(db_index=True)
     shared_origin = models.CharField(max_length=300, blank=True)
@@ -25,14 +24,7 @@ class Queue(models.Model):
     rate_limit = models.IntegerField(null=True, blank=True)
     ordered = models.BooleanField(default=False)
     first_attempts_in_order = models.BooleanField(default=False)
-
     base_window = models.IntegerField(default=2)
-    current_window = models.IntegerField(default=2)
-    health = models.SmallIntegerField(choices=Health, default=Health.UNPROVEN)
-    latency_ms = models.IntegerField(default=0)
-    # Unix times: only the claim reads them, many times a second.
-    answered_at = models.FloatField(default=0)
-    next_start_at = models.FloatField(default=0)
 
     closed_at = models.DateTimeField(null=True)
 
@@ -46,6 +38,33 @@ class Queue(models.Model):
             models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="queue_closed")
         ]
 
+    def save(self, **options: Any) -> None:
+        is_new = self.pk is None
+        super().save(**options)
+        if is_new:
+            QueueHealth.objects.create(queue=self, current_window=self.base_window)
+
+
+class QueueHealth(models.Model):
+    """How a queue's receiver has been answering."""
+
+    class Rank(models.IntegerChoices):
+        """In the order in which the claim serves them."""
+
+        HEALTHY = 0
+        UNPROVEN = 1
+        TIMING_OUT = 2
+
+    queue = models.OneToOneField(
+        Queue, models.CASCADE, primary_key=True, related_name="health", db_constraint=False
+    )
+    current_window = models.IntegerField()
+    rank = models.SmallIntegerField(choices=Rank, default=Rank.UNPROVEN)
+    latency_ms = models.IntegerField(default=0)
+    # Unix times: only the claim reads them, many times a second.
+    answered_at = models.FloatField(default=0)
+    next_start_at = models.FloatField(default=0)
+
 
 class Endpoint(models.Model):
     """A URL that gets deliveries. Subscriptions and task webhooks extend it."""
@@ -58,14 +77,17 @@ class Endpoint(models.Model):
     profile = models.CharField(max_length=16)
     tenant_id = models.BigIntegerField()
     queue = models.ForeignKey(Queue, models.PROTECT, related_name="endpoints")
-    url = models.TextField("URL")
+    # Where it has a mask, the whole URL is among the credentials.
+    masked_url = models.TextField("URL")
     # The profile's own word for how it builds this endpoint's requests: a sign mode or a renderer.
     style = models.CharField(max_length=16)
     sealed_credentials = models.TextField(blank=True)
+    # The key that it cannot be sent without, as `key_ids` names them.
+    key_id = models.CharField(max_length=8, default="")
     status = models.CharField(max_length=8, choices=Status, default=Status.ENABLED)
+    # Failures from before it was last enabled don't count.
+    times_enabled = models.IntegerField(default=0)
     needs_cleanup = models.BooleanField(default=False)
-    consecutive_failures = models.IntegerField(default=0)
-    last_delivery_at = models.DateTimeField(null=True)
     auto_disabled_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     updated_at = models.DateTimeField(default=timezone.now)
@@ -74,6 +96,7 @@ class Endpoint(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=Q(needs_cleanup=True), name="endpoint_cleanup"),
             models.Index(fields=["updated_at"], condition=Q(status="deleted"), name="endpoint_deleted"),
+            models.Index(fields=["key_id"], name="endpoint_key"),
         ]
 
     def __str__(self) -> str:
@@ -83,6 +106,50 @@ class Endpoint(models.Model):
     def credentials(self) -> Credentials:
         return unseal(self.sealed_credentials)
 
-    @credentials.setter
-    def credentials(self, credentials: Credentials) -> None:
-        self.sealed_credentials = seal(credentials)
+    @property
+    def url(self) -> str:
+        """Whole, and so a credential. Raises Undecryptable."""
+        if MASK not in self.masked_url:
+            return self.masked_url
+        if url := self.credentials.url:
+            return url
+        raise Undecryptable("URL")
+
+    @property
+    def url_or_masked(self) -> str:
+        """For whoever may change it, also while its key is missing."""
+        try:
+            return self.url
+        except Undecryptable:
+            return self.masked_url
+
+    def change_credentials(self, **changes: Any) -> None:
+        """Takes fields of `Credentials`, the URL among them. It doesn't save."""
+        masked_url = mask_url(changes["url"]) if "url" in changes else self.masked_url
+        if "url" in changes and MASK not in masked_url:
+            changes["url"] = ""
+        self.sealed_credentials, self.masked_url = reseal(self.sealed_credentials, **changes), masked_url
+        if MASK not in self.masked_url or self.credentials.url:
+            self.key_id = key_ids()[0] if self.sealed_credentials else ""
+
+    @property
+    def consecutive_failures(self) -> int:
+        health = getattr(self, "health", None)
+        return health.failures if health and health.times_enabled == self.times_enabled else 0
+
+    @property
+    def last_delivery_at(self) -> datetime | None:
+        health = getattr(self, "health", None)
+        return health and health.last_delivery_at
+
+
+class EndpointHealth(models.Model):
+    """An endpoint has one from its first request on."""
+
+    endpoint = models.OneToOneField(
+        Endpoint, models.CASCADE, primary_key=True, related_name="health", db_constraint=False
+    )
+    # Final failures in a row, since the endpoint's `times_enabled` was this.
+    failures = models.IntegerField()
+    times_enabled = models.IntegerField()
+    last_delivery_at = models.DateTimeField(null=True)

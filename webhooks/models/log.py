@@ -140,4 +140,7 @@ class QueueEntry(models.Model):
             models.Index(fields=["due_at"], condition=Q(state="leased"), name="entry_leased"),
             models.Index(fields=["due_at"], condition=Q(state="waiting"), name="entry_due"),
             models.Index(fields=["queue", "position"], condition=Q(state="waiting"), name="entry_waiting"),
+            models.Index(
+                fields=["queue"], condition=Q(state="waiting", attempt_count=0), name="entry_delayed"
+            ),
         ]

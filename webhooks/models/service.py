@@ -14,6 +14,7 @@ class Heartbeat(models.Model):
     class Role(models.TextChoices):
         WORKER = "worker"
         BEAT = "beat"
+        PROBE = "probe"
 
     name = models.CharField(primary_key=True, max_length=300)
     role = models.CharField(max_length=6, choices=Role)

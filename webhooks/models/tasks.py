@@ -1,8 +1,10 @@
 import uuid
+import zlib
 from typing import Self
 
 from django.db import models
 
+from webhooks.credentials import Undecryptable
 from webhooks.models.endpoints import Endpoint
 
 
@@ -67,6 +69,8 @@ class TaskWebhook(Endpoint):
     task = models.ForeignKey(Task, models.CASCADE, related_name="webhooks")
     # What A2A calls it: an id of the client's choosing, or else the same as `uuid`.
     config_id = models.CharField(max_length=255, blank=True)
+    # Finds a URL among thousands that have one mask, without decrypting them all.
+    url_bucket = models.SmallIntegerField(default=0)
 
     objects = TaskWebhookQuerySet.as_manager()  # type: ignore[misc]
 
@@ -75,4 +79,12 @@ class TaskWebhook(Endpoint):
 
     @property
     def has_secret(self) -> bool:
-        return bool(self.credentials.secret)
+        try:
+            return bool(self.credentials.secret)
+        except Undecryptable:
+            return True
+
+    @staticmethod
+    def bucket_of(url: str) -> int:
+        """Too few bits to tell the URL by."""
+        return zlib.crc32(url.encode()) % 4096

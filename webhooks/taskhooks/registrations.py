@@ -2,9 +2,8 @@
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
-from msgspec.structs import replace
 
+from webhooks.db import clock
 from webhooks.engine import endpoints, transitions
 from webhooks.engine.claim.planning import LANES
 from webhooks.engine.publishing import Route, store
@@ -14,7 +13,7 @@ from webhooks.models import Delivery, Endpoint, Event, Queue, QueueEntry, Task, 
 from webhooks.taskhooks import deliveries, renderers, tasks
 from webhooks.taskhooks.retention import hold_queue
 from webhooks.transport.headers import clean_header_value
-from webhooks.transport.urls import origin
+from webhooks.transport.urls import mask_url, origin
 from webhooks.validation import checked_secret, checked_url, naming
 
 
@@ -51,11 +50,14 @@ def set_webhook(
                 task=task, tenant_id=task.tenant_id, profile=TaskWebhook.PROFILE, style=renderer
             )
             webhook.config_id = config_id or str(webhook.uuid)
-        if webhook.url != url:
-            _point_at(webhook, url)
-        if credentials:
-            webhook.credentials = replace(webhook.credentials, **credentials)
-        webhook.updated_at = timezone.now()
+            webhook.queue = _queue_for(task.tenant_id, url)
+        elif webhook.queue.shared_origin != origin(url):
+            # Afterwards, as it locks rows that workers need, and the caller's transaction may be long.
+            transaction.on_commit(lambda: _move_to_its_origin(webhook), robust=True)
+        if credentials or webhook.url_or_masked != url:
+            webhook.change_credentials(url=url, **credentials)
+        webhook.url_bucket = TaskWebhook.bucket_of(url)
+        webhook.updated_at = clock.now()
         webhook.save()
         if is_new and task.final:
             store([tasks.outgoing(task, [tasks.Listener(renderer, _route_of(webhook))])])
@@ -65,7 +67,11 @@ def set_webhook(
 def matching(task: Task, *, url: str, renderer: str, config_id: str | None = None) -> QuerySet[TaskWebhook]:
     """The webhook that `set_webhook` would change."""
     webhooks = webhooks_of(task).filter(style=renderer)
-    return webhooks.filter(config_id=config_id) if config_id else webhooks.filter(url=url)
+    if config_id:
+        return webhooks.filter(config_id=config_id)
+    masked = mask_url(url)
+    alike = webhooks.filter(masked_url__in=[masked, url], url_bucket=TaskWebhook.bucket_of(url))
+    return webhooks.filter(pk__in=[one.pk for one in alike if one.url_or_masked in (url, masked)])
 
 
 def webhooks_of(task: Task) -> QuerySet[TaskWebhook]:
@@ -109,21 +115,26 @@ def _checked_credentials(
     return {name: value for name, value in given.items() if value}
 
 
-def _point_at(webhook: TaskWebhook, url: str) -> None:
-    """One queue for an app and origin, so that thousands of webhooks at a dead receiver count as one."""
-    webhook.url = url
-    webhook.queue, _ = Queue.objects.get_or_create(
-        tenant_id=webhook.tenant_id,
+def _queue_for(tenant_id: int, url: str) -> Queue:
+    """One for an app and origin, so that thousands of webhooks at a dead receiver count as one."""
+    queue, _ = Queue.objects.get_or_create(
+        tenant_id=tenant_id,
         shared_origin=origin(url),
-        defaults={"first_attempts_in_order": True, "base_window": LANES, "current_window": LANES},
+        defaults={"first_attempts_in_order": True, "base_window": LANES},
     )
-    if not hold_queue(webhook.queue):
-        _point_at(webhook, url)
-    elif webhook.pk:
-        # What is still queued moves along, or later transitions could overtake it.
-        entries = QueueEntry.objects.filter(delivery__endpoint=webhook.pk)
-        idle = entries.select_for_update(skip_locked=True, of=["self"]).values_list("pk", flat=True)
-        QueueEntry.objects.filter(pk__in=list(idle)).update(queue=webhook.queue)
+    return queue if hold_queue(queue) else _queue_for(tenant_id, url)
+
+
+@transaction.atomic
+def _move_to_its_origin(webhook: TaskWebhook) -> None:
+    """What is still queued moves along, or later transitions could overtake it."""
+    tasks.lock_task(webhook.task)
+    webhook.refresh_from_db()
+    queue = _queue_for(webhook.tenant_id, webhook.masked_url)
+    Endpoint.objects.filter(pk=webhook.pk).update(queue=queue)
+    entries = QueueEntry.objects.filter(delivery__endpoint=webhook.pk)
+    idle = entries.select_for_update(skip_locked=True, of=["self"]).values_list("pk", flat=True)
+    QueueEntry.objects.filter(pk__in=list(idle)).update(queue=queue)
 
 
 def _route_of(webhook: TaskWebhook) -> Route:

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from webhooks.db.times import aware
 from webhooks.models import Task, TaskWebhook
 
 EVENT_TYPE = "task.state"
@@ -46,7 +47,7 @@ def read_event_body(body: bytes | memoryview) -> Transition:
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return aware(moment).astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _openapi(task: Task) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from django.db.models import Exists, OuterRef
 
 from webhooks.db.connections import on_postgresql
 from webhooks.db.statements import Statement
+from webhooks.db.times import aware
 from webhooks.engine.maintenance.age_scan import AgeScan
 from webhooks.models import Endpoint, Event, Queue, QueueEntry, Task
 
-# The one lock that stops a delete and lets the recorder's updates through. The ORM doesn't offer it.
+# The one lock that stops a delete and lets other callers through. The ORM doesn't offer it.
 _SHARE_QUEUE = Statement("SELECT id FROM webhooks_queue WHERE id = :id FOR KEY SHARE", replan=True)
 
 
@@ -34,8 +35,8 @@ def prune_queues(ids: list[int], before: datetime) -> None:
     # A webhook that moved to another origin may have left a delivery behind. Each state has its own index.
     for state in QueueEntry.State:
         unused = unused.exclude(Exists(QueueEntry.objects.filter(queue=OuterRef("pk"), state=state)))
-    idle = unused.filter(pk__in=ids, answered_at__lt=before.timestamp())
-    locked = list(idle.select_for_update(skip_locked=True).values_list("pk", flat=True))
+    idle = unused.filter(pk__in=ids, health__answered_at__lt=aware(before).timestamp())
+    locked = list(idle.select_for_update(skip_locked=True, of=["self"]).values_list("pk", flat=True))
     unused.filter(pk__in=locked).delete()
 
 

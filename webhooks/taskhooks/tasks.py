@@ -5,13 +5,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 from uuid import uuid4
 
+from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, transaction
 
 from webhooks import json_input
 from webhooks.access import gate
+from webhooks.db import clock
+from webhooks.db.times import aware, for_orm
 from webhooks.engine.publishing import Outgoing, Route, new_event_id, store
 from webhooks.engine.sql import NewEvent
 from webhooks.errors import Conflict, Invalid, NotFound, Refusal
@@ -57,7 +61,7 @@ def create_task(
     if tenant_id is None:
         raise Invalid(f"client_id: there is no app {client_id}")
 
-    now = _now()
+    now = for_orm(_now())
     fields = {"context_id": context_id, "tenant_id": tenant_id, "client_id": client_id}
     while True:
         task, created = Task.objects.get_or_create(
@@ -158,8 +162,9 @@ def _lock_tasks(reports: Iterable[Report]) -> dict[sql.TaskName, Task]:
 
 
 def _aware(row: Sequence[object]) -> list[object]:
-    """SQLite gives its times, which are in UTC, without a zone."""
-    return [v.replace(tzinfo=UTC) if isinstance(v, datetime) and not v.tzinfo else v for v in row]
+    """SQLite gives its times without a zone."""
+    zoned = partial(datetime.replace, tzinfo=UTC) if settings.USE_TZ else aware
+    return [zoned(v) if isinstance(v, datetime) and not v.tzinfo else v for v in row]
 
 
 def _listeners_of(tasks: Iterable[Task]) -> dict[int, list[Listener]]:
@@ -195,5 +200,5 @@ def _no_such_task(agent_id: str, task_id: str) -> NotFound:
 
 
 def _now() -> datetime:
-    now = datetime.now(UTC)
+    now = clock.utc_now()
     return now.replace(microsecond=now.microsecond // 1000 * 1000)

@@ -1,11 +1,11 @@
 """The claim: the one place that decides what is sent. Claims take turns, across all workers."""
 
 import secrets
-import time
 
 from msgspec import Struct
 
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.db.transactions import Lock, engine_transaction, take_lock
 from webhooks.engine import sql, transitions
 from webhooks.engine.claim.planning import Capacity, Chain, Leased, Plan, QueueState
@@ -28,7 +28,7 @@ class Claim(Struct):
 def claim(capacity: Capacity) -> Claim:
     # Not durable: a lease lost in a database crash only means that its deliveries are sent again.
     with engine_transaction(lock=Lock.CLAIM, durable=False):
-        now = time.time()
+        now = clock.unix_time()
         lease, until = secrets.randbits(52), now + conf().lease
         # Read first: a retry that is recorded between the two reads must hold back its ordered queue in one.
         in_flight = [Leased(*row) for row in sql.LEASED_ENTRIES()]
@@ -51,6 +51,9 @@ def claim(capacity: Capacity) -> Claim:
 
 
 def _fill(plan: Plan) -> None:
+    # A fault on our side delays a first attempt, and those after it must not overtake it.
+    in_order = [queue.id for queue in plan.queues if queue.first_attempts_in_order]
+    held = [pk for (pk,) in sql.ENDPOINTS_WITH_A_DELAYED_FIRST_ATTEMPT(queues=in_order)] if in_order else []
     read = 0
     for depth in READING_DEPTHS:
         pages = plan.pages(depth)
@@ -59,7 +62,7 @@ def _fill(plan: Plan) -> None:
         if read and read + sum(page.page_size for page in pages) > MAX_ENTRIES_READ:
             plan.left_work |= bool(plan.chains)
             break
-        rows = sql.READY_ENTRIES(pages, full_events=plan.full_events())
+        rows = sql.READY_ENTRIES(pages, full_events=plan.full_events(), held_endpoints=held)
         read += len(rows)
         plan.offer(sql.Entry(*row) for row in rows)
     if plan.want_last_slot:

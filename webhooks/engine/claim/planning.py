@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import Struct, field
 
 from webhooks.engine.sql import Entry, Pace, Page
-from webhooks.models import Queue, QueueEntry
+from webhooks.models import QueueEntry, QueueHealth
 
 LANES = 5
-HEALTHY, TIMING_OUT = Queue.Health.HEALTHY.value, Queue.Health.TIMING_OUT.value
+HEALTHY, TIMING_OUT = QueueHealth.Rank.HEALTHY.value, QueueHealth.Rank.TIMING_OUT.value
 
 # A request that is this many seconds old may be hanging.
 STALL = 1.0

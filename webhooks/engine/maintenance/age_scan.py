@@ -9,9 +9,9 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from django.db.models import DateTimeField, Model, Value
-from django.utils import timezone
 
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.db.transactions import engine_transaction
 from webhooks.models import Bookmark
 
@@ -28,7 +28,7 @@ Pruner = Callable[[list[int], datetime], int | None]
 
 def cutoff() -> datetime | None:
     days = conf().retention_days
-    return timezone.now() - timedelta(days=days) if days else None
+    return clock.now() - timedelta(days=days) if days else None
 
 
 def resting(batch: Callable[[], bool]) -> Callable[[], bool]:
@@ -68,7 +68,7 @@ class AgeScan:
         before = cutoff()
         if before is None:
             return False
-        now = timezone.now()
+        now = clock.now()
         with engine_transaction(durable=False):
             place = Bookmark.objects.select_for_update(skip_locked=True).filter(name=self.name).first()
             if place is None:

@@ -2,9 +2,8 @@
 
 from datetime import timedelta
 
-from django.utils import timezone
-
-from webhooks.db.transactions import Lock, engine_transaction
+from webhooks.db import clock
+from webhooks.db.transactions import engine_transaction
 from webhooks.engine import endpoints, transitions
 from webhooks.engine.removal import remove_deliveries
 from webhooks.engine.transitions import BATCH
@@ -23,10 +22,11 @@ def clean_up() -> bool:
 
 def _empty_closed_queues() -> bool:
     alive = Endpoint.objects.filter(queue__closed_at__isnull=False).exclude(status=Endpoint.Status.DELETED)
-    ids = list(alive.values_list("pk", flat=True)[:BATCH])
-    if ids:
-        with engine_transaction(lock=Lock.HEALTH):
-            endpoints.delete(Endpoint.objects.filter(pk__in=ids))
+    if not alive.exists():
+        return False
+    with engine_transaction():
+        ids = endpoints.lock_free_ones(alive, most=BATCH)
+        endpoints.delete(Endpoint.objects.filter(pk__in=ids))
     return bool(ids)
 
 
@@ -40,14 +40,14 @@ def _clean_endpoints() -> bool:
             if not _fail_queued(endpoint):
                 Endpoint.objects.filter(pk=endpoint.pk).update(needs_cleanup=False)
             return True
-    # Outside the endpoint's lock: this waits for results being recorded, which in turn need that lock.
     deleted = list(
         Endpoint.objects.filter(needs_cleanup=True, status=Endpoint.Status.DELETED).values_list(
             "pk", flat=True
         )[:100]
     )
     if not _remove_some_deliveries(deleted):
-        with engine_transaction(lock=Lock.HEALTH):
+        with engine_transaction():
+            deleted = endpoints.lock_free_ones(Endpoint.objects.filter(pk__in=deleted))
             Endpoint.objects.filter(pk__in=deleted).update(needs_cleanup=False)
     return bool(deleted)
 
@@ -69,7 +69,7 @@ def _remove_some_deliveries(endpoint_ids: list[int]) -> bool:
 
 
 def _remove_tombstones() -> bool:
-    cutoff = timezone.now() - TOMBSTONE_LIFE
+    cutoff = clock.now() - TOMBSTONE_LIFE
     tombstones = Endpoint.objects.filter(status=Endpoint.Status.DELETED, updated_at__lt=cutoff)
     ids = list(tombstones.values_list("pk", flat=True)[:100])
     if not ids:

@@ -1,13 +1,12 @@
 """The sweep, which finds all that a dead worker or a lost message left behind, and its schedule."""
 
-import math
-import time
 from collections import defaultdict
 
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from webhooks.broker.app import QUEUE
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.engine import leased_deliveries, sql, transitions
 from webhooks.engine.verdicts import EXPIRED_LEASE, Result, judge
 from webhooks.models import QueueEntry
@@ -17,7 +16,7 @@ SWEEP = "hooklane.sweep"
 
 def expire_leases() -> int:
     """Logs a batch of expired leases as interrupted, and returns how many it logged."""
-    now = time.time()
+    now = clock.unix_time()
     expired = QueueEntry.objects.filter(state=QueueEntry.State.LEASED, due_at__lt=now).order_by("due_at")
     by_lease = defaultdict(list)
     for lease, *columns in expired.values_list("lease", *sql.Entry.__struct_fields__)[: transitions.BATCH]:
@@ -46,6 +45,8 @@ def schedule_sweep() -> None:
             "interval": interval,
             "queue": QUEUE,
             "enabled": True,
-            "expire_seconds": math.ceil(2 * seconds),
+            # Both would be read on another host's clock. Workers skip the sweeps that have piled up.
+            "expire_seconds": None,
+            "last_run_at": None,
         },
     )

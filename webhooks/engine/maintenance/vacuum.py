@@ -25,5 +25,8 @@ def vacuum_and_analyse() -> bool:
             # The claim has to step over dead entries.
             cursor.execute("SELECT pg_stat_get_dead_tuples(%s::regclass)", [queue])
             if cursor.fetchone()[0] > VACUUM_AFTER_DEAD_ROWS:
-                cursor.execute(f"VACUUM (SKIP_LOCKED, INDEX_CLEANUP true, TRUNCATE false) {queue}")
+                # In parallel it would want more shared memory than a container has by default.
+                cursor.execute(
+                    f"VACUUM (SKIP_LOCKED, INDEX_CLEANUP true, TRUNCATE false, PARALLEL 0) {queue}"
+                )
     return False

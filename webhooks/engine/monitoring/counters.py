@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 
+from webhooks.db.times import aware
 from webhooks.engine import sql
 from webhooks.engine.verdicts import RECEIVERS_DOING, Result
 from webhooks.models import Tally
@@ -20,7 +21,7 @@ BUCKETS = tuple(f"within_{bound}" for bound in BUCKET_BOUNDS)
 
 
 def minute_of(moment: datetime) -> int:
-    return int(moment.timestamp() // 60)
+    return int(aware(moment).timestamp() // 60)
 
 
 def count(results: Sequence[Result], now: datetime) -> list[sql.Count]:

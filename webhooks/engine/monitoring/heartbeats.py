@@ -3,10 +3,10 @@
 from datetime import timedelta
 
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from webhooks.broker.app import delete_queue
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.models import Heartbeat
 
 WORKER_INTERVAL = timedelta(seconds=5)
@@ -14,8 +14,8 @@ FORGET_AFTER = timedelta(hours=1)
 
 
 def beat(name: str, role: Heartbeat.Role) -> None:
-    if not Heartbeat.objects.filter(name=name).update(seen_at=timezone.now()):
-        Heartbeat.objects.get_or_create(name=name, defaults={"role": role, "seen_at": timezone.now()})
+    if not Heartbeat.objects.filter(name=name).update(seen_at=clock.now()):
+        Heartbeat.objects.get_or_create(name=name, defaults={"role": role, "seen_at": clock.now()})
 
 
 def note_beat() -> None:
@@ -23,11 +23,13 @@ def note_beat() -> None:
     beat("beat", Heartbeat.Role.BEAT)
 
 
+def try_a_write() -> None:
+    beat("probe", Heartbeat.Role.PROBE)
+
+
 def alive(role: Heartbeat.Role) -> QuerySet[Heartbeat]:
     interval = WORKER_INTERVAL if role == Heartbeat.Role.WORKER else timedelta(seconds=conf().sweep_interval)
-    return Heartbeat.objects.filter(
-        role=role, seen_at__gt=timezone.now() - 3 * interval - timedelta(seconds=1)
-    )
+    return Heartbeat.objects.filter(role=role, seen_at__gt=clock.now() - 3 * interval - timedelta(seconds=1))
 
 
 def forget(worker_name: str) -> None:
@@ -37,7 +39,7 @@ def forget(worker_name: str) -> None:
 
 
 def forget_dead_workers() -> bool:
-    dead = Heartbeat.objects.filter(role=Heartbeat.Role.WORKER, seen_at__lt=timezone.now() - FORGET_AFTER)
+    dead = Heartbeat.objects.filter(role=Heartbeat.Role.WORKER, seen_at__lt=clock.now() - FORGET_AFTER)
     for name in dead.values_list("name", flat=True):
         forget(name)
     return False

@@ -1,15 +1,19 @@
 """How the service stands, for the dashboard, the probes and the metrics. Nothing here reads the log."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import reduce
+from itertools import pairwise
+from operator import or_
 
-from django.db.models import Count, F, Min, Sum
+from django.db.models import Count, F, Min, Q, Sum
 
+from webhooks.credentials import Undecryptable, key_ids
+from webhooks.db import clock
 from webhooks.engine.monitoring import counters, heartbeats
-from webhooks.models import Heartbeat, Pause, QueueEntry, Tally
+from webhooks.models import Endpoint, Heartbeat, Pause, QueueEntry, Tally
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Backlog:
 
 
 def backlog() -> Backlog:
-    now = time.time()
+    now = clock.unix_time()
     # A query for each state, because each state has an index of its own.
     found = {
         state: QueueEntry.objects.filter(state=state).aggregate(count=Count("*"), first=Min("due_at"))
@@ -50,6 +54,20 @@ def live_workers() -> int:
 
 def beat_is_alive() -> bool:
     return heartbeats.alive(Heartbeat.Role.BEAT).exists()
+
+
+def lacks_a_key() -> bool:
+    """Whether WEBHOOK_ENCRYPTION_KEYS lacks one that an endpoint cannot be sent without."""
+    # As the gaps between ours, which the index can find.
+    gaps = pairwise(["", *sorted(key_ids()), "z"])
+    foreign = reduce(or_, (Q(key_id__gt=low, key_id__lt=high) for low, high in gaps))
+    # The upgrade could not name a key that was missing then, and it may be back.
+    try:
+        for endpoint in Endpoint.objects.filter(foreign).order_by("key_id")[:10]:
+            _ = endpoint.credentials, endpoint.url
+    except Undecryptable:
+        return True
+    return False
 
 
 def totals() -> dict[str, Counter[str]]:

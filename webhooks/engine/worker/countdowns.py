@@ -11,6 +11,7 @@ from collections.abc import Iterable
 
 from webhooks.broker.app import BROKER_ERRORS, app
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.engine import transitions
 from webhooks.models import QueueEntry
 
@@ -27,13 +28,13 @@ def tick_of(moment: float) -> int:
 
 def wait_for(tick: int) -> None:
     """A busy event loop fires timers early, and a countdown would then find nothing due."""
-    while (early := tick / TICKS_A_SECOND - time.time()) > 0:
+    while (early := tick / TICKS_A_SECOND - clock.estimate()) > 0:
         time.sleep(early)
 
 
 def ticks_due_soon() -> set[int]:
     """Of the retries that come due before the sweep after next."""
-    horizon = time.time() + 2 * conf().sweep_interval
+    horizon = clock.estimate() + 2 * conf().sweep_interval
     waiting = QueueEntry.objects.filter(state=QueueEntry.State.WAITING, due_at__lt=horizon).order_by("due_at")
     return set(map(tick_of, waiting.values_list("due_at", flat=True)[: 10 * transitions.BATCH]))
 
@@ -44,7 +45,7 @@ class Countdowns:
         self._armed: set[int] = set()
 
     def arm(self, ticks: Iterable[int]) -> None:
-        now = time.time()
+        now = clock.estimate()
         soonest, latest = tick_of(now), tick_of(now + HORIZON_SECONDS)
         # A tick that has passed is owed a countdown too: its own may have fired before the retry was stored.
         new = {max(tick, soonest) for tick in ticks if tick <= latest} - self._armed
@@ -52,7 +53,7 @@ class Countdowns:
             self._armed = {tick for tick in self._armed if tick >= soonest} | new
         try:
             for tick in sorted(new):
-                countdown = max(tick / TICKS_A_SECOND - time.time(), 0)
+                countdown = max(tick / TICKS_A_SECOND - clock.estimate(), 0)
                 app.send_task(
                     "hooklane.due", [tick], countdown=countdown, queue=self._queue, ignore_result=True
                 )

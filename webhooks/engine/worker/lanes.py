@@ -1,7 +1,6 @@
 """A lane sends its chains side by side, and each chain's deliveries one at a time."""
 
 import logging
-import time
 from collections import Counter
 from collections.abc import Callable
 from typing import TypedDict
@@ -11,7 +10,7 @@ from gevent.event import Event
 from msgspec import Struct
 
 from webhooks.conf import conf
-from webhooks.credentials import Undecryptable
+from webhooks.db import clock
 from webhooks.engine.claim.planning import CHAIN_SECONDS, LARGE_BODY, PACING_SLACK, Pick
 from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.profiles import profiles
@@ -91,7 +90,7 @@ class Lane:
             self._done.set()
 
     def _send_chain(self, chain: list[Step]) -> None:
-        give_up_at = time.time() + CHAIN_SECONDS
+        give_up_at = clock.estimate() + CHAIN_SECONDS
         timer = gevent.spawn_later(CHAIN_SECONDS, self._return_rest, chain) if len(chain) > 1 else None
         while chain:
             step = chain.pop(0)
@@ -114,14 +113,14 @@ class Lane:
     def _attempt(self, step: Step) -> Result:
         delivery, start_at, timeout = step.delivery, step.pick.start_at, conf().timeout
         if step.refusal:
-            return Result(delivery, Reply(None, error=step.refusal), REFUSAL, time.time())
+            return Result(delivery, Reply(None, error=step.refusal), REFUSAL, clock.estimate())
         if start_at is not None:
-            gevent.sleep(start_at - time.time())
-        now = time.time()
+            gevent.sleep(start_at - clock.estimate())
+        now = clock.estimate()
         if now + timeout > self.until or (start_at is not None and now > start_at + PACING_SLACK):
             return _returned(step)
         reply = _send(delivery, now, timeout)
-        ended_at = time.time()
+        ended_at = clock.estimate()
         if reply.fault and ended_at > self.until:
             # Only a worker that was frozen gets here, and that is not the receiver's fault.
             reply = EXPIRED_LEASE
@@ -129,13 +128,13 @@ class Lane:
 
 
 def _returned(step: Step) -> Result:
-    return Result(step.delivery, NOT_SENT, RETURN, time.time())
+    return Result(step.delivery, NOT_SENT, RETURN, clock.estimate())
 
 
 def _send(delivery: LeasedDelivery, now: float, timeout: float) -> Reply:
     target = delivery.target
-    if target.credentials is None:
-        return Reply(None, fault=Fault.LOCAL, error=f"Not sent. {Undecryptable()}")
+    if target.obstacle:
+        return Reply(None, fault=Fault.LOCAL, error=f"Not sent. {target.obstacle}")
     try:
         headers, body = profiles()[target.profile].request(delivery, target.credentials, now)
         return client.post(target.url, headers, body, timeout=timeout, hidden=target.never_logged)

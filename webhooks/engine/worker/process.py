@@ -5,6 +5,7 @@ import os
 import resource
 import secrets
 import socket
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,7 +18,7 @@ from webhooks.conf import conf
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.engine import transitions
 from webhooks.engine.maintenance import sweep
-from webhooks.engine.monitoring import heartbeats
+from webhooks.engine.monitoring import heartbeats, status
 from webhooks.engine.worker.chores import ChoreRunner, chores
 from webhooks.engine.worker.countdowns import ticks_due_soon
 from webhooks.engine.worker.rounds import Rounds
@@ -33,12 +34,16 @@ class Worker:
         self.rounds = Rounds(self.name)
         self.chores = ChoreRunner()
         _allow_open_files(4 * conf().concurrency)
+        self._next_sweep_at = 0.0
         self._pulse = gevent.spawn(self._keep_pulse)
 
     def release_due(self) -> None:
         _in_batches(transitions.release_due)
 
     def sweep(self) -> None:
+        if time.monotonic() < self._next_sweep_at:
+            return
+        self._next_sweep_at = time.monotonic() + conf().sweep_interval / 2
         try:
             heartbeats.note_beat()
             _in_batches(sweep.expire_leases)
@@ -59,10 +64,14 @@ class Worker:
     def _keep_pulse(self) -> None:
         logger.info("worker ready", extra={"worker": self.name})
         wake()
+        has_checked_keys = False
         while True:
             # Any error, since a worker may start before the tables exist.
             with suppress(DatabaseError), borrowed_connection():
                 heartbeats.beat(self.name, Heartbeat.Role.WORKER)
+                if not has_checked_keys and status.lacks_a_key():
+                    logger.error("WEBHOOK_ENCRYPTION_KEYS lacks a key, so some endpoints get nothing")
+                has_checked_keys = True
             client.close_idle()
             gevent.sleep(heartbeats.WORKER_INTERVAL.total_seconds())
 

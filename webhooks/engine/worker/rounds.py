@@ -4,7 +4,6 @@ The lanes go to the claiming worker's own queue. It has the room for them, and h
 """
 
 import logging
-import time
 from collections import Counter, defaultdict
 
 import gevent
@@ -14,6 +13,7 @@ from gevent.lock import Semaphore
 from webhooks.broker.app import app
 from webhooks.broker.waking import take_turn, wake
 from webhooks.conf import conf
+from webhooks.db import clock
 from webhooks.db.connections import borrowed_connection
 from webhooks.engine import leased_deliveries
 from webhooks.engine.claim.claiming import Claim, claim
@@ -109,7 +109,7 @@ class Rounds:
     def _capacity(self) -> Capacity:
         """Requests beyond a queue's base window get half of the worker, so those that hang leave the rest
         free. Young ones get less, so that queues which keep answering have some left too."""
-        most, lanes, now = conf().concurrency, self._lanes.values(), time.time()
+        most, lanes, now = conf().concurrency, self._lanes.values(), clock.estimate()
         extra = sum(lane.extra_requests for lane in lanes)
         young_extra = sum(lane.extra_requests for lane in lanes if now - lane.claimed_at < STALL)
         held_bytes = sum(lane.bytes for lane in lanes)

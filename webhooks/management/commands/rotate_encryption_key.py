@@ -1,14 +1,13 @@
 from typing import Any
 
-from cryptography.fernet import InvalidToken
 from django.core.management.base import BaseCommand, CommandError
 from django.db import transaction
 
-from webhooks.conf import conf
-from webhooks.db.transactions import Lock, take_lock
+from webhooks.credentials import Undecryptable
 from webhooks.models import Endpoint
 
 BATCH = 200
+FIELDS = ["masked_url", "sealed_credentials", "key_id"]
 
 
 class Command(BaseCommand):
@@ -17,24 +16,19 @@ class Command(BaseCommand):
 
     def handle(self, **_: Any) -> None:
         done, unreadable, after = 0, [], 0
-        sealed = Endpoint.objects.exclude(sealed_credentials="").order_by("pk")
+        sealed = Endpoint.objects.exclude(key_id="").order_by("pk")
         while batch := list(sealed.filter(pk__gt=after).values_list("pk", flat=True)[:BATCH]):
             after = batch[-1]
             with transaction.atomic():
-                take_lock(Lock.HEALTH)
                 # Locked and read again, so that a secret which is changed meanwhile is not put back.
-                endpoints = list(
-                    sealed.filter(pk__in=batch).select_for_update(no_key=True).only("sealed_credentials")
-                )
+                endpoints = list(sealed.filter(pk__in=batch).select_for_update(no_key=True).only(*FIELDS))
                 for endpoint in endpoints:
                     try:
-                        endpoint.sealed_credentials = (
-                            conf().cipher.rotate(endpoint.sealed_credentials).decode()
-                        )
+                        endpoint.change_credentials(url=endpoint.url)
                         done += 1
-                    except InvalidToken:
+                    except Undecryptable:
                         unreadable.append(endpoint.pk)
-                Endpoint.objects.bulk_update(endpoints, ["sealed_credentials"])
+                Endpoint.objects.bulk_update(endpoints, FIELDS)
         self.stdout.write(f"Encrypted the secrets of {done} endpoints under the newest key.")
         if unreadable:
             raise CommandError(

@@ -9,7 +9,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
-from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
+from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, Caller
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Text
 from webhooks.api.schema import refusals, shape
@@ -77,7 +77,7 @@ class ListParams(TaskParams):
     )
 
 
-def create_config(task: Task, params: dict[str, Any]) -> dict[str, Any]:
+def create_config(caller: Caller, task: Task, params: dict[str, Any]) -> dict[str, Any]:
     given = params.get("authentication", {})
     webhook = registrations.set_webhook(
         task,
@@ -87,24 +87,24 @@ def create_config(task: Task, params: dict[str, Any]) -> dict[str, Any]:
         config_id=params["id"],
         authorization=given.get("credentials") and f"{given['scheme']} {given['credentials']}",
     )
-    return _show(webhook)
+    return _show(caller, webhook)
 
 
-def get_config(task: Task, params: dict[str, Any]) -> dict[str, Any]:
+def get_config(caller: Caller, task: Task, params: dict[str, Any]) -> dict[str, Any]:
     webhook = _configs_of(task).filter(config_id=params["id"]).first()
     if webhook is None:
         raise NotFound(f"The task has no push notification config {params['id'][:100]}")
-    return _show(webhook)
+    return _show(caller, webhook)
 
 
-def list_configs(task: Task, params: dict[str, Any]) -> dict[str, Any]:
+def list_configs(caller: Caller, task: Task, params: dict[str, Any]) -> dict[str, Any]:
     size = min(params["pageSize"] or MAX_PAGE_SIZE, MAX_PAGE_SIZE)
     found = list(_configs_of(task).filter(pk__gte=int(params["pageToken"] or 0))[: size + 1])
     token = str(found.pop().pk) if len(found) > size else ""
-    return {"configs": [_show(webhook) for webhook in found], "nextPageToken": token}
+    return {"configs": [_show(caller, webhook) for webhook in found], "nextPageToken": token}
 
 
-def delete_config(task: Task, params: dict[str, Any]) -> dict[str, Any]:
+def delete_config(caller: Caller, task: Task, params: dict[str, Any]) -> dict[str, Any]:
     """Deleting twice is no error."""
     for webhook in _configs_of(task).filter(config_id=params["id"]):
         registrations.delete_webhook(webhook)
@@ -115,8 +115,12 @@ def _configs_of(task: Task) -> QuerySet[TaskWebhook]:
     return registrations.webhooks_of(task).filter(style=A2A)
 
 
-def _show(webhook: TaskWebhook) -> dict[str, Any]:
-    config: dict[str, Any] = {"id": webhook.config_id, "taskId": webhook.task.task_id, "url": webhook.url}
+def _show(caller: Caller, webhook: TaskWebhook) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "id": webhook.config_id,
+        "taskId": webhook.task.task_id,
+        "url": caller.url_of(webhook),
+    }
     if authorization := webhook.credentials.headers.get("Authorization"):
         config["authentication"] = {"scheme": authorization.partition(" ")[0]}
     return config
@@ -125,7 +129,7 @@ def _show(webhook: TaskWebhook) -> dict[str, Any]:
 class Method(NamedTuple):
     scope: str
     params: type[TaskParams]
-    run: Callable[[Task, dict[str, Any]], dict[str, Any]]
+    run: Callable[[Caller, Task, dict[str, Any]], dict[str, Any]]
 
 
 CREATE = Method(MANAGE_WEBHOOKS, CreateParams, create_config)
@@ -179,7 +183,7 @@ class A2AView(TaskView):
     def post(self, request: Request, agent_id: str) -> JsonResponse:
         method = self._checked_method()
         params = self.validated(method.params, self._params())
-        result = method.run(self.own_task(params["taskId"]), params)
+        result = method.run(self.caller, self.own_task(params["taskId"]), params)
         if self._is_notification():
             return JsonResponse(None, 204)
         return JsonResponse({"jsonrpc": "2.0", "id": self._call_id(), "result": result})

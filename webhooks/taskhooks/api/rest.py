@@ -72,7 +72,7 @@ class TaskWebhookViewSet(TaskApiViewSet):
     @extend_schema(summary="List a task's webhooks", responses=answers(serializers.TaskWebhookListSerializer))
     def list(self, request: Request, agent_id: str, task_id: str) -> JsonResponse:
         webhooks = registrations.webhooks_of(self.own_task(task_id))
-        return success(serializers.TaskWebhookListSerializer({"webhooks": webhooks}).data)
+        return success(self.show(serializers.TaskWebhookListSerializer, {"webhooks": webhooks}))
 
     @extend_schema(
         summary="Register a URL, or set it again",
@@ -82,7 +82,7 @@ class TaskWebhookViewSet(TaskApiViewSet):
     def create(self, request: Request, agent_id: str, task_id: str) -> JsonResponse:
         task = self.own_task(task_id)
         webhook = registrations.set_webhook(task, **self.validated(serializers.SetWebhookSerializer))
-        return success(serializers.TaskWebhookSerializer(webhook).data, 201)
+        return success(self.show(serializers.TaskWebhookSerializer, webhook), 201)
 
     @extend_schema(summary="Delete a webhook", responses=answers(None, 204))
     def destroy(self, request: Request, agent_id: str, task_id: str, webhook_id: str) -> JsonResponse:

@@ -4,7 +4,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from webhooks.api.fields import ClientId, StrictSerializer, Text, Time
+from webhooks.api.fields import ClientId, EndpointUrl, StrictSerializer, Text, Time
 from webhooks.models import Task, TaskWebhook
 from webhooks.taskhooks import deliveries
 from webhooks.taskhooks.renderers import timestamp
@@ -62,7 +62,7 @@ class SetWebhookSerializer(StrictSerializer):
 class TaskWebhookSerializer(serializers.Serializer[Any]):
     webhook_id = serializers.UUIDField(source="uuid")
     task_id = Text(source="task.task_id")
-    url = Text()
+    url = EndpointUrl()
     renderer = serializers.ChoiceField(TaskWebhook.Renderer.values, source="style")
     has_secret = serializers.BooleanField()
     created_at = Time()

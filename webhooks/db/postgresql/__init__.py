@@ -1,0 +1,1 @@
+"""A database ENGINE for Django: its PostgreSQL backend, made to outlast a failover."""
