@@ -6,6 +6,7 @@ import sys
 from importlib import import_module
 
 from . import PACKAGE
+from .version import VERSION
 
 GEVENT_COMMANDS = ("serve", "demo", "worker")
 # They need the tables, and may be run before the first `serve` or `release`.
@@ -14,6 +15,9 @@ DATA_COMMANDS = ("create_key", "rotate_encryption_key", "createsuperuser", "chan
 
 def main() -> None:
     command = "help" if {"-h", "--help"} & set(sys.argv) else "".join(sys.argv[1:2])
+    if command == "version" or "--version" in sys.argv:
+        print(f"Hooklane {VERSION}")
+        return
     # Django is imported late: gevent must patch the standard library before anything else uses it.
     if command in GEVENT_COMMANDS:
         os.environ.setdefault("GEVENT_TRACK_GREENLET_TREE", "false")

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from webhooks.conf import read_environment
+from webhooks.conf import read_environment, whole_number
 
 from . import PACKAGE
 from .env import database, environment, parsers
@@ -21,8 +21,15 @@ if EMBEDDED:
 else:
     DATABASES = {"default": database.pooled_postgresql()}
 
-# These are for the pages. The API skips the middleware that applies them, so it never redirects.
-if read_environment("BEHIND_TLS_PROXY", parsers.switch, "false"):
+# Longer than load balancers' usual 60 s, or one could send a call on a connection that is being closed.
+WEB_IDLE_TIMEOUT = read_environment("WEB_IDLE_TIMEOUT", whole_number(1, 86_400), 75)
+WEB_BODY_TIMEOUT = read_environment("WEB_BODY_TIMEOUT", whole_number(1, 86_400), 20)
+
+_behind_tls_proxy = read_environment("BEHIND_TLS_PROXY", parsers.switch, "false")
+PROXY_COUNT = read_environment("PROXY_COUNT", whole_number(0, 10), int(_behind_tls_proxy))
+# These are for the pages. The API is never redirected, nor is a path of it that doesn't exist.
+if _behind_tls_proxy:
+    SECURE_REDIRECT_EXEMPT = ["^api/(?!docs$)", "^a2a/"]
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     # Browsers' preload lists ask for a year, so this binds no domain for good.
@@ -59,6 +66,7 @@ INSTALLED_APPS = [
 
 # The API, which has no sessions or cookies, skips these: see `config.wsgi`.
 MIDDLEWARE = [
+    f"{PACKAGE}.http.error_pages.refuse_redirected_posts",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -75,8 +83,9 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("MinimumLength", "CommonPassword")
 ]
-# By the pair, because behind a proxy all operators come from one address.
+# By the pair, so that nobody can lock out an operator from elsewhere, nor an office by one name.
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = f"{PACKAGE}.http.client_address.client_address"
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
@@ -103,7 +112,8 @@ TIME_ZONE = "UTC"
 USE_I18N = False
 
 STATIC_URL = "/static/"
-# Served from the installed packages, so there is no collectstatic step.
+STATIC_ROOT = read_environment("STATIC_ROOT", str, "") or None
+# Served from the installed packages, so collectstatic is optional.
 WHITENOISE_USE_FINDERS = True
 
 REST_FRAMEWORK = {

@@ -1,55 +1,65 @@
-"""Pages go through Django's own handler. The API and the probes need none of its middleware or signals,
-which would cost a publish more than its SQL does. So their views give back their own database connection."""
+"""The API's own routes, the probes and the metrics need none of Django's middleware or signals, which would
+cost a publish more than its SQL does. So their views give back their own database connection. Every other
+path goes through Django's own handler."""
 
 import os
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-from django.core.handlers.exception import convert_exception_to_response
-from django.core.handlers.wsgi import WSGIRequest
+from django.core.handlers.exception import response_for_exception
+from django.core.handlers.wsgi import WSGIRequest, get_path_info
 from django.core.wsgi import get_wsgi_application
-from django.http import HttpRequest
-from django.http.response import HttpResponseBase
-from django.urls import resolve
+from django.http import HttpRequest, HttpResponse
+from django.urls import Resolver404, ResolverMatch, resolve
 
 from . import PACKAGE
 from .runtime.gc_tuning import tune_collector
 
-PAGES = ("/admin", "/static/", "/api/docs")
-PROBES = ("/healthz", "/readyz")
+API_NAMESPACES = ("webhooks", "openplatform")
+API_PREFIXES = ("/api/", "/a2a/")
+# Orchestrators and Prometheus call these by a pod's address.
+FOR_ANY_HOST = ("/healthz", "/readyz", "/metrics")
+SCHEMA = "/api/schema"
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", f"{PACKAGE}.settings")
-_pages = get_wsgi_application()
-_resolve = lru_cache(maxsize=256)(resolve)
+_with_middleware = get_wsgi_application()
 tune_collector()
 
 
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-    if environ["PATH_INFO"].startswith(PAGES):
-        return _pages(environ, start_response)
+    route = _short_cut(get_path_info(environ))
+    if route is None:
+        return _with_middleware(environ, start_response)
     request = WSGIRequest(environ)
-    response: Any = _call_view(request)
+    try:
+        if request.path_info not in FOR_ANY_HOST:
+            _check_host(environ.get("HTTP_HOST", environ["SERVER_NAME"]))
+        response = route.func(request, *route.args, **route.kwargs)
+    except Exception as error:
+        response = response_for_exception(request, error)
+    return send(request, response, start_response)
+
+
+def send(request: HttpRequest, response: HttpResponse, start_response: Any) -> list[bytes]:
     body = response.content
     headers = [*response.items(), ("Content-Length", str(len(body))), ("X-Content-Type-Options", "nosniff")]
-    if response.status_code == 413 or _has_unread_body(request):
-        # The server may hang up rather than read the rest, and the client must not send its next call here.
-        headers.append(("Connection", "close"))
     start_response(f"{response.status_code} {response.reason_phrase}", headers)
-    # A server writes a list in one piece, and streams anything else.
-    return [b"" if environ["REQUEST_METHOD"] == "HEAD" else body]
+    return [b"" if request.method == "HEAD" else body]
 
 
-def _has_unread_body(request: Any) -> bool:
-    has_body = (
-        request.META.get("CONTENT_LENGTH", "") not in ("", "0") or "HTTP_TRANSFER_ENCODING" in request.META
-    )
-    return has_body and not request._read_started
+@lru_cache(maxsize=256)
+def _short_cut(path: str) -> ResolverMatch | None:
+    try:
+        route = resolve(path)
+    except Resolver404:
+        return None
+    is_api = route.namespace in API_NAMESPACES and path.startswith(API_PREFIXES)
+    return route if is_api or path in (*FOR_ANY_HOST, SCHEMA) else None
 
 
-@convert_exception_to_response
-def _call_view(request: HttpRequest) -> HttpResponseBase:
-    if request.path not in PROBES:
-        request.get_host()
-    view, args, kwargs = _resolve(request.path_info)
-    return view(request, *args, **kwargs)
+@lru_cache(maxsize=256)
+def _check_host(host: str) -> None:
+    request = HttpRequest()
+    request.META["HTTP_HOST"] = host
+    request.get_host()

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import shutil
+import sqlite3
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,11 +16,15 @@ import msgspec
 from cryptography.fernet import Fernet
 from django.core.exceptions import ImproperlyConfigured
 
+from webhooks.conf import read_environment
+
 URLS = ("DATABASE_URL", "REDIS_URL")
 PROCFILE_COMMANDS = ("release", "web", "worker", "beat")
-# These must work anywhere, and leave nothing behind.
-STATELESS_COMMANDS = ("listen", "demo", "help", "version", "--version", "")
+# These must work anywhere, such as in a build that has none of the settings.
+COMMANDS_WITHOUT_DATA = ("listen", "collectstatic", "help", "")
 DATABASE_FILE = "hooklane.sqlite3"
+# The first with RETURNING.
+OLDEST_SQLITE = (3, 35)
 
 
 def prepare_for(command: str) -> None:
@@ -30,11 +35,18 @@ def prepare_for(command: str) -> None:
         raise ImproperlyConfigured(
             f"`{command}` needs DATABASE_URL and REDIS_URL. To run without PostgreSQL and Redis, use `serve`."
         )
-    if command in STATELESS_COMMANDS:
+    if command in (*COMMANDS_WITHOUT_DATA, "demo"):
         for name in (*URLS, "EMAIL_URL"):
             os.environ.pop(name, None)
         os.environ["DATA_DIR"] = tempfile.mkdtemp(prefix="hooklane-")
         atexit.register(shutil.rmtree, os.environ["DATA_DIR"], ignore_errors=True)
+    if command == "collectstatic":
+        os.environ["STATIC_ROOT"] = read_environment("STATIC_ROOT", str, "staticfiles")
+    if command not in COMMANDS_WITHOUT_DATA and is_embedded() and sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise ImproperlyConfigured(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and the embedded mode needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Use a newer one, or set {' and '.join(URLS)}."
+        )
 
 
 def is_embedded() -> bool:

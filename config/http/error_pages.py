@@ -1,11 +1,15 @@
 """Errors that arise before or outside a view, in the envelope of the API that the path belongs to."""
 
+from collections.abc import Callable
+
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views import defaults
 
 from openplatform.api import base as app_api
 from webhooks.taskhooks.api import base as task_api
+
+View = Callable[[HttpRequest], HttpResponse]
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -21,10 +25,26 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _error(request, 404, f"There is nothing at {request.path[:200]}{hint}")
 
 
+def request_timeout(request: HttpRequest) -> HttpResponse:
+    return _error(request, 408, "body: it stopped arriving, or came too slowly")
+
+
 def server_error(request: HttpRequest) -> HttpResponse:
     if request.path.startswith("/admin/"):
         return defaults.server_error(request)
     return _error(request, 500, "Internal error")
+
+
+def refuse_redirected_posts(get_response: View) -> View:
+    """Middleware. Django redirects to HTTPS or a final slash with 301, which clients follow with a GET."""
+
+    def respond(request: HttpRequest) -> HttpResponse:
+        response = get_response(request)
+        if response.status_code == 301 and request.method not in ("GET", "HEAD"):
+            return _error(request, 400, f"A {request.method} is not redirected to {response['Location']}")
+        return response
+
+    return respond
 
 
 def _error(request: HttpRequest, status: int, message: str) -> HttpResponse:

@@ -1,6 +1,7 @@
 """A sample app, and a receiver for it that refuses one delivery at first."""
 
 import os
+import threading
 from collections.abc import Callable, Mapping
 
 from openplatform.access.accounts import create_app
@@ -24,6 +25,16 @@ class DemoReceiver(Listener):
     def __init__(self, write: Callable[[str], None]) -> None:
         super().__init__(0, secret=None, write=write)
         self.address = f"127.0.0.1:{self.server_port}"
+        self.awaited = set(EVENTS)
+        self.has_all = threading.Event()
+
+    def receive(self, path: str, headers: Mapping[str, str], body: bytes) -> int:
+        status = super().receive(path, headers, body)
+        if status == 200:
+            self.awaited.discard(headers[f"{conf().app_header_prefix}-Event"])
+        if not self.awaited:
+            self.has_all.set()
+        return status
 
     def status_for(self, headers: Mapping[str, str]) -> int:
         prefix = conf().app_header_prefix

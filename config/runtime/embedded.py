@@ -23,10 +23,9 @@ from webhooks.broker.app import app
 from webhooks.db.connections import borrowed_connection
 
 from ..env import environment
-from ..wsgi import application
-from . import auto_migrate, processes
+from . import auto_migrate, calls, processes
 
-MAX_CONNECTIONS = 2000
+PIECE_BYTES = 16 * 1024
 WEB_STOP_SECONDS = 2
 
 
@@ -35,13 +34,30 @@ class _Handler(WSGIHandler):
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().handle()
 
+    def get_environ(self) -> Any:
+        # For `Connection: upgrade`, gevent would give the bare socket.
+        return super().get_environ() | {"wsgi.input": self.wsgi_input}
+
+
+def _application(environ: dict[str, Any], start_response: Any) -> list[bytes]:
+    stream = environ["wsgi.input"]
+
+    def receive() -> tuple[bytes, bool]:
+        piece = stream.read(PIECE_BYTES)
+        return piece, len(piece) < PIECE_BYTES
+
+    peer = environ["REMOTE_ADDR"], int(environ["REMOTE_PORT"])
+    status, headers, content = calls.answer(environ, peer, receive)
+    start_response(status, headers)
+    return [content]
+
 
 class EmbeddedService:
     def __init__(self, host: str, port: int) -> None:
         self.web = WSGIServer(
             (host, port),
-            application,
-            spawn=Pool(MAX_CONNECTIONS),
+            _application,
+            spawn=Pool(calls.watch.capacity),
             handler_class=_Handler,
             backlog=1024,
             log=None,
@@ -66,13 +82,17 @@ class EmbeddedService:
             with borrowed_connection():
                 yield _first_credentials()
 
+    def stop(self) -> None:
+        self._stop.set()
+
     def run(self) -> None:
-        """Until SIGTERM or SIGINT. Requests in flight are finished and recorded first."""
+        """Until `stop`, SIGTERM or SIGINT. Requests in flight are finished and recorded first."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            gevent.signal_handler(number, self._stop.set)
+            gevent.signal_handler(number, self.stop)
         worker = app.WorkController(**processes.WORKER_OPTIONS)
         parts: list[Any] = [gevent.spawn(worker.start), gevent.spawn(processes.run_beat)]
         self.web.start()
+        calls.watch.start(self.web.server_port)
         gevent.wait([self._stop, *parts], count=1)
         self.web.stop(timeout=WEB_STOP_SECONDS)
         parts[1].kill()

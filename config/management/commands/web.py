@@ -1,25 +1,14 @@
 import json
 import os
 import sys
-import tempfile
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand
 
 from webhooks.conf import read_environment, whole_number
 
 from ... import PACKAGE
-
-# More than there are cores: most of them wait for a commit that they share.
-THREADS = 32
-
-LOGGING = {
-    "formatters": {"json": {"()": f"{PACKAGE}.runtime.logs.JsonFormatter"}},
-    "filters": {"advice": {"()": f"{PACKAGE}.runtime.logs.WithoutThreadAdvice"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["advice"]}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {},
-}
 
 
 class Command(BaseCommand):
@@ -28,22 +17,11 @@ class Command(BaseCommand):
 
     def handle(self, **_: Any) -> None:
         options = {
-            "interface": "wsgi",
-            "log-config": _log_config(),
             "host": read_environment("HOST", str, "0.0.0.0"),
             "port": read_environment("PORT", whole_number(1, 65_535), 8000),
             "workers": read_environment("WEB_CONCURRENCY", whole_number(1, 256), 1),
-            "blocking-threads": THREADS,
-            "workers-kill-timeout": 10,
+            "idle_seconds": settings.WEB_IDLE_TIMEOUT,
         }
-        arguments = [f"--{name}={value}" for name, value in options.items()]
-        os.execv(
-            sys.executable,
-            [sys.executable, "-m", "granian", *arguments, "--no-ws", f"{PACKAGE}.wsgi:application"],
-        )
-
-
-def _log_config() -> str:
-    with tempfile.NamedTemporaryFile("w", suffix=".json", delete=False) as file:
-        json.dump(LOGGING, file)
-    return file.name
+        # glibc gives threads heaps of their own, and each would keep the room of the largest batch it saw.
+        os.environ.setdefault("MALLOC_ARENA_MAX", "1")
+        os.execv(sys.executable, [sys.executable, "-m", f"{PACKAGE}.runtime.web_server", json.dumps(options)])
