@@ -31,7 +31,7 @@ def run_behind_a_held_commit(items, commit, monkeypatch):
 
 def doubled(group):
     if 13 in group:
-        raise Invalid("unlucky")
+        raise Invalid("item", "unlucky")
     return [2 * item for item in group]
 
 

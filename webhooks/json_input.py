@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import msgspec
 
-from webhooks.errors import Invalid, InvalidJson
+from webhooks.errors import Invalid, InvalidJson, Unknown
 
 MAX_DEPTH = 128
 LONGEST_CAUSE = 300
@@ -27,10 +27,8 @@ def text_of(raw: bytes, *, name: str = "body") -> str:
         return raw.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         if raw.startswith(b"\x1f\x8b"):
-            raise InvalidJson(f"{name}: looks gzipped, which needs Content-Encoding: gzip") from None
-        raise InvalidJson(
-            f"{name}: not valid UTF-8 at byte {error.start}; save or send it as UTF-8"
-        ) from None
+            raise InvalidJson(name, "looks gzipped, which needs Content-Encoding: gzip") from None
+        raise InvalidJson(name, f"not valid UTF-8 at byte {error.start}; save or send it as UTF-8") from None
 
 
 def decode(decoder: msgspec.json.Decoder[Any], text: str | bytes | msgspec.Raw, *, name: str = "body") -> Any:
@@ -38,18 +36,24 @@ def decode(decoder: msgspec.json.Decoder[Any], text: str | bytes | msgspec.Raw, 
         return decoder.decode(text)
     except msgspec.ValidationError as error:
         if extra := _UNKNOWN.fullmatch(str(error)):
-            known = [field.encode_name for field in msgspec.structs.fields(cast(Any, decoder.type))]
-            raise Invalid(f"{extra[1][:100]}: {why_unknown(extra[1], known)}") from None
+            raise Unknown(extra[1][:100], why_unknown(extra[1], _arguments(decoder))) from None
         where = _WHERE.fullmatch(str(error))
         # msgspec doesn't name the keys of an object that has no declared fields.
-        field = where["field"] if where and not where["field"].startswith("[") else name
-        raise Invalid(f"{field}: {(where['cause'] if where else str(error))[:LONGEST_CAUSE]}") from None
+        field = _arguments(decoder).get(where["field"], name) if where else name
+        raise Invalid(field, (where["cause"] if where else str(error))[:LONGEST_CAUSE]) from None
     except msgspec.DecodeError as error:
         raise InvalidJson(
-            f"{name}: {_cause(text.encode() if isinstance(text, str) else bytes(text), error)}"
+            name, _cause(text.encode() if isinstance(text, str) else bytes(text), error)
         ) from None
     except RecursionError:
         raise too_deep(name) from None
+
+
+def _arguments(decoder: msgspec.json.Decoder[Any]) -> dict[str, str]:
+    """The Python names of its fields, by their names in JSON."""
+    if not isinstance(decoder.type, msgspec.StructMeta):
+        return {}
+    return {field.encode_name: field.name for field in msgspec.structs.fields(cast(Any, decoder.type))}
 
 
 def _cause(text: bytes, error: msgspec.DecodeError) -> str:
@@ -87,18 +91,20 @@ def check_depth(valid_json: bytes, *, name: str) -> None:
 
 
 def too_deep(name: str) -> Invalid:
-    return Invalid(f"{name}: nested deeper than {MAX_DEPTH} levels")
+    return Invalid(name, f"nested deeper than {MAX_DEPTH} levels")
 
 
-def check_text(value: Any, *, name: str) -> None:
+def check_text(value: Any, *, name: str, path: str = "") -> None:
     """Refuses what no database can store, anywhere in a JSON value."""
     if isinstance(value, str):
         if re.search("[\0\ud800-\udfff]", value):
-            raise Invalid(f"{name or 'body'}: must not contain NUL or a lone surrogate")
+            raise Invalid(
+                name or ("" if path else "body"), "must not contain NUL or a lone surrogate", path=path
+            )
     elif isinstance(value, dict):
         for key, item in value.items():
-            check_text(key, name=name)
-            check_text(item, name=f"{name}.{key}" if name else key)
+            check_text(key, name=name, path=path)
+            check_text(item, name=name, path=f"{path}.{key}" if name or path else key)
     elif isinstance(value, list):
         for item in value:
-            check_text(item, name=name)
+            check_text(item, name=name, path=path)

@@ -13,12 +13,12 @@ SECRET_LENGTHS = range(16, 257)
 
 
 @contextmanager
-def naming(field: str) -> Iterator[None]:
+def naming(field: str, *, prefix: str = "") -> Iterator[None]:
     """Turns a ValueError into a refusal that names the field."""
     try:
         yield
     except ValueError as error:
-        raise Invalid(f"{field}: {error}") from None
+        raise Invalid(field, f"{prefix}{error}") from None
 
 
 def checked_url(text: str) -> str:
@@ -33,8 +33,8 @@ def checked_url(text: str) -> str:
 def checked_secret(secret: str) -> str:
     json_input.check_text(secret, name="secret")
     if len(secret) not in SECRET_LENGTHS:
-        raise Invalid(f"secret: must be {SECRET_LENGTHS[0]} to {SECRET_LENGTHS[-1]} characters long")
+        raise Invalid("secret", f"must be {SECRET_LENGTHS[0]} to {SECRET_LENGTHS[-1]} characters long")
     if secret != secret.strip():
         # Trimming it would sign with a key that the receiver may not have.
-        raise Invalid("secret: must not begin or end with a space or a line break")
+        raise Invalid("secret", "must not begin or end with a space or a line break")
     return secret

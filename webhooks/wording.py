@@ -1,8 +1,14 @@
 """Text that pages, mails and the terminal share."""
 
+import re
+
 
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or f'{one}s'}"
+
+
+def camel_case(name: str) -> str:
+    return re.sub("_([a-z])", lambda found: found[1].upper(), name)
 
 
 def printable(text: str) -> str:

@@ -28,13 +28,15 @@ def create_app(*, name: str, client_id: str | int = "", site_ids: Iterable[int] 
     """`fields` are `owner_email`, `quota_qps`, `quota_daily` and `quota_monthly`."""
     client_id = str(as_client_id(client_id) or f"app_{secrets.token_hex(12)}")
     if not _CLIENT_ID.fullmatch(client_id):
-        raise Invalid("clientId: use up to 128 letters, digits and _ . : @ | + -, not beginning with . or -")
+        raise Invalid(
+            "client_id", "use up to 128 letters, digits and _ . : @ | + -, not beginning with . or -"
+        )
     try:
         with transaction.atomic():
             app = App.objects.create(name=name, client_id=client_id, **fields)
             _set_sites(app, site_ids)
     except IntegrityError:
-        raise Conflict(f"clientId: {client_id} is already in use") from None
+        raise Conflict("client_id", f"{client_id} is already in use") from None
     return app
 
 
@@ -99,7 +101,7 @@ def _remove_some_events(of_audiences: list[str]) -> bool:
 def _set_sites(app: App, site_ids: Iterable[int]) -> None:
     wanted = set(site_ids)
     if not all(1 <= site_id <= MAX_SITE_ID for site_id in wanted):
-        raise Invalid(f"siteIds: each must be from 1 to {MAX_SITE_ID}")
+        raise Invalid("site_ids", f"each must be from 1 to {MAX_SITE_ID}")
     held = app.grants.filter(revoked_at=None)
     held.exclude(site_id__in=wanted).update(revoked_at=clock.now())
     new = wanted - set(held.values_list("site_id", flat=True))

@@ -36,7 +36,7 @@ def create_key(
         _check_scope(scope, for_app=app is not None)
     expires_at = expires_at and for_orm(expires_at)
     if expires_at and expires_at <= clock.now():
-        raise Invalid("expiresAt: is in the past")
+        raise Invalid("expires_at", "is in the past")
     key = f"oag_{secrets.token_hex(32)}"
     row = ApiKey.objects.create(
         app=app, name=name, prefix=key[:12], digest=digest_of(key), scopes=held, expires_at=expires_at
@@ -54,9 +54,9 @@ def digest_of(key: str) -> str:
 
 def _check_scope(scope: str, *, for_app: bool) -> None:
     if not _SCOPE_FORMAT.fullmatch(scope):
-        raise Invalid(f"scopes: {scope[:128]!r} must be up to 128 ASCII characters, without spaces")
+        raise Invalid("scopes", f"{scope[:128]!r} must be up to 128 ASCII characters, without spaces")
     if for_app and scope in PLATFORM_SCOPES:
-        raise Invalid(f"scopes: only a platform key may hold {scope}")
+        raise Invalid("scopes", f"only a platform key may hold {scope}")
     known = APP_SCOPES if for_app else APP_SCOPES + PLATFORM_SCOPES
     if scope.startswith("open:") and scope not in known:
-        raise Invalid(f"scopes: {scope} is unknown; choose from {', '.join(known)}")
+        raise Invalid("scopes", f"{scope} is unknown; choose from {', '.join(known)}")

@@ -139,7 +139,7 @@ class DeliveryPages(PayloadPages):
     @operation("Retry", offered=lambda row: row.state == State.FAILED and not is_of_task(row), in_bulk=True)
     def retry(self, request: HttpRequest, delivery: Delivery) -> Done:
         if is_of_task(delivery):
-            raise Invalid("a task's delivery is redelivered, not retried")
+            raise Invalid("", "a task's delivery is redelivered, not retried")
         deliveries.retry(delivery)
         return Done("Queued for another attempt.")
 
@@ -150,7 +150,7 @@ class DeliveryPages(PayloadPages):
     )
     def redeliver(self, request: HttpRequest, delivery: Delivery) -> Done:
         if not is_of_task(delivery):
-            raise Invalid("a subscription's delivery is retried, not redelivered")
+            raise Invalid("", "a subscription's delivery is retried, not redelivered")
         clone = registrations.redeliver(delivery)
         return Done(f"Redelivered as delivery {clone.pk}.", made=clone)
 

@@ -58,7 +58,7 @@ class EventTypePages(Pages):
     @operation("Add an event type", form=NewTypeForm, for_list=True)
     def add(self, request: HttpRequest, code: str, **fields: Any) -> Done:
         if EventType.objects.filter(code=code).exists():
-            raise Conflict("code: this type exists already")
+            raise Conflict("code", "this type exists already")
         return Done(f"Added the type {code}.", made=catalogue.put_event_type(code, **fields))
 
     @operation("Edit", form=EditTypeForm)

@@ -21,7 +21,7 @@ ENABLED, DISABLED = subscriptions.STATUSES
 
 
 class SubscriptionFields(OperationForm):
-    api_names = {"signMode": "style", "clientId": "app"}
+    fields_by_argument = {"sign_mode": "style", "client_id": "app"}
 
     name = forms.CharField(max_length=200)
     url = forms.CharField(label="URL")

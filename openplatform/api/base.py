@@ -14,6 +14,7 @@ from webhooks.api.bodies import JsonResponse
 from webhooks.api.schema import name_of, refusals, shape
 from webhooks.api.views import GuardedView
 from webhooks.errors import NotFound
+from webhooks.wording import camel_case
 
 M = TypeVar("M", bound=Model)
 
@@ -69,6 +70,9 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
 
     def error_body(self, status: int, message: str, error: Exception) -> Any:
         return error_envelope(status, message)
+
+    def spell(self, argument: str) -> str:
+        return camel_case(argument)
 
     def own(self, rows: QuerySet[M], app_field: str) -> QuerySet[M]:
         return rows if self.caller.tenant_id is None else rows.filter(**{app_field: self.caller.tenant_id})

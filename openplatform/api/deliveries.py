@@ -13,7 +13,7 @@ from rest_framework.request import Request
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, answers, found, page_of, success
 from openplatform.api.filters import IdFilter, WordFilter, text_filter, uuid_filter
 from openplatform.subscriptions import deliveries
-from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, gate
+from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, Caller, gate
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer, Text, Time
 from webhooks.api.schema import shape
@@ -102,8 +102,8 @@ DeliveryId = shape("DeliveryId", deliveryId=serializers.IntegerField())
 Scheduled = shape("Scheduled", scheduled=serializers.IntegerField())
 
 
-def shown_deliveries(app_id: int | None) -> QuerySet[Delivery]:
-    rows = deliveries.visible_to(app_id).select_related("event", "endpoint__subscription__app")
+def shown_deliveries(caller: Caller) -> QuerySet[Delivery]:
+    rows = deliveries.visible_to(caller.tenant_id).select_related("event", "endpoint__subscription__app")
     return rows.defer("event__body").prefetch_related("attempts")
 
 
@@ -123,11 +123,11 @@ class DeliveryViewSet(AppApiViewSet):
         summary="List deliveries", parameters=[PageQuery], responses=answers(page_of(DeliverySerializer))
     )
     def list(self, request: Request) -> JsonResponse:
-        return self.page(shown_deliveries(self.caller.tenant_id), DeliverySerializer)
+        return self.page(shown_deliveries(self.caller), DeliverySerializer)
 
     @extend_schema(summary="Show a delivery and its attempts", responses=answers(DeliveryDetailSerializer))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
-        delivery = found(shown_deliveries(self.caller.tenant_id), "delivery", pk=pk)
+        delivery = found(shown_deliveries(self.caller), "delivery", pk=pk)
         return success(DeliveryDetailSerializer(delivery).data)
 
     @extend_schema(summary="Retry a final failure", request=None, responses=answers(DeliveryId))

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
-from django.db.models import Count, QuerySet
+from django.db.models import Count
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -25,7 +25,6 @@ from webhooks.api.schema import shape
 from webhooks.db.group_commit import GroupCommit
 from webhooks.db.times import aware
 from webhooks.db.transactions import once_free
-from webhooks.models import Event
 
 MAX_DELIVERIES_SHOWN = 1000
 
@@ -100,9 +99,9 @@ class EventViewSet(AppApiViewSet):
 
     @extend_schema(summary="Show an event and its deliveries", responses=answers(ShownEvent))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
-        event = found(self._readable(), "event", uuid=pk)
+        event = found(audiences.visible_to(self.caller), "event", uuid=pk)
         body = inputs.read_body(event.body)
-        deliveries = shown_deliveries(self.caller.tenant_id).filter(event=event)
+        deliveries = shown_deliveries(self.caller).filter(event=event)
         counts = dict(deliveries.prefetch_related(None).values_list("state").annotate(Count("pk")))
         return success(
             {
@@ -115,12 +114,6 @@ class EventViewSet(AppApiViewSet):
                 ).data,
             }
         )
-
-    def _readable(self) -> QuerySet[Event]:
-        app_id = self.caller.tenant_id
-        if app_id is None:
-            return audiences.all_events()
-        return audiences.events_for(app_id) | Event.objects.filter(audience=audiences.of_tests(app_id))
 
 
 def _receipt(published: Published) -> dict[str, Any]:

@@ -31,13 +31,13 @@ def key_of(request: Request) -> str | None:
         key = re.sub(r"\\(.)", r"\1", quoted[1])
     # Servers disagree on other bytes in a header, and some drop the whole value.
     if not (1 <= len(key) <= LONGEST_KEY and key.isascii() and key.isprintable()):
-        raise Invalid(f"{HEADER}: must be 1 to {LONGEST_KEY} printable ASCII characters")
+        raise Invalid(HEADER, f"must be 1 to {LONGEST_KEY} printable ASCII characters")
     return key
 
 
 def cover_event(given: EventInput, key: str) -> None:
     if given.idempotency_key not in (None, key):
-        raise Invalid(f"{HEADER}: differs from the body's idempotencyKey; send only one of them")
+        raise Invalid(HEADER, "differs from the body's idempotencyKey; send only one of them")
     given.idempotency_key = key
 
 

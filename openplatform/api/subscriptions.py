@@ -172,7 +172,7 @@ class SubscriptionViewSet(AppApiViewSet):
     def update(self, request: Request, pk: str) -> JsonResponse:
         subscription = self._one(pk)
         if "secret" in self.body:
-            raise Invalid("secret: change it with POST /api/app-webhooks/{id}/regenerate-secret")
+            raise Invalid("secret", "change it with POST /api/app-webhooks/{id}/regenerate-secret")
         fields = self.validated(SubscriptionSerializer, partial=True)
         return success(
             self.show(SubscriptionSerializer, subscriptions.update_subscription(subscription, **fields))
@@ -248,8 +248,8 @@ class SubscriptionViewSet(AppApiViewSet):
             raise Forbidden(f"clientId: this key belongs to {self.caller.client_id}")
         client_id = client_id or self.caller.client_id
         if client_id is None:
-            raise Invalid("clientId: is required with a platform key")
+            raise Invalid("client_id", "is required with a platform key")
         app = App.objects.filter(client_id=client_id).first()
         if app is None:
-            raise Invalid(f"clientId: there is no app {client_id[:128]!r}")
+            raise Invalid("client_id", f"there is no app {client_id[:128]!r}")
         return app

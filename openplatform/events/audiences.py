@@ -6,6 +6,7 @@ from django.db.models import CharField, Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Concat
 
 from openplatform.models import SiteGrant
+from webhooks.access import Caller
 from webhooks.models import Event
 
 APP, SITE, TEST = "app:", "site:", "test:"
@@ -53,6 +54,12 @@ def events_for(app_id: int) -> QuerySet[Event]:
     )
     events = Event.objects.filter(audience__in=held)
     return events.filter(Q(audience=of_app(app_id)) | Exists(held_then))
+
+
+def visible_to(caller: Caller) -> QuerySet[Event]:
+    if caller.tenant_id is None:
+        return all_events()
+    return events_for(caller.tenant_id) | Event.objects.filter(audience=of_tests(caller.tenant_id))
 
 
 def all_events() -> QuerySet[Event]:

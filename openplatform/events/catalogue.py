@@ -35,7 +35,7 @@ def put_event_type(code: str, **fields: Any) -> EventType:
     """Adds a type, or changes those of its `label`, `description` and `schema` that are given."""
     if not CODE_FORMAT.fullmatch(code) or _PATH_STEP.search(code):
         raise Invalid(
-            "code: use up to 128 letters, digits and _ . : / -, as in order.created or orders/create"
+            "code", "use up to 128 letters, digits and _ . : / -, as in order.created or orders/create"
         )
     if "schema" in fields:
         if fields["schema"] is not None:
@@ -59,7 +59,7 @@ def checked_topics(topics: Iterable[str]) -> list[str]:
                 raise unknown_type("events", topic)
         elif topic != "*" and not (topic.endswith((".*", "/*", ":*")) and CODE_FORMAT.fullmatch(topic[:-1])):
             raise Invalid(
-                f"events: in {topic[:128]!r}, a wildcard must come last and follow . or / or :, as in cms.*"
+                "events", f"in {topic[:128]!r}, a wildcard must come last and follow . or / or :, as in cms.*"
             )
     return unique
 
@@ -72,7 +72,7 @@ def unknown_type(field: str, code: str) -> Invalid:
     meant = closest(code, EventType.objects.values_list("code", flat=True))
     hint = f" The closest is {meant}." if meant else ""
     return Invalid(
-        f"{field}: {code[:128]!r} is not a known event type.{hint} PUT /api/event-types/{{code}} adds one."
+        field, f"{code[:128]!r} is not a known event type.{hint} PUT /api/event-types/{{code}} adds one."
     )
 
 

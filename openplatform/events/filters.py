@@ -25,16 +25,17 @@ def checked_filter(conditions: Any) -> dict[str, Any]:
         return {}
     if not isinstance(conditions, dict) or len(conditions) > MAX_PATHS:
         raise Invalid(
-            f'filter: must be an object of up to {MAX_PATHS} paths, as in {{"order.status": "paid"}}'
+            "filter", f'must be an object of up to {MAX_PATHS} paths, as in {{"order.status": "paid"}}'
         )
     json_input.check_text(conditions, name="filter")
     for path, allowed in conditions.items():
         if len(path) > 256 or not all(path.split(".")):
-            raise Invalid(f"filter: {path[:256]!r} is not a dotted path of up to 256 characters")
+            raise Invalid("filter", f"{path[:256]!r} is not a dotted path of up to 256 characters")
         values = _listed(allowed)
         if not 1 <= len(values) <= MAX_VALUES or any(isinstance(value, dict | list) for value in values):
             raise Invalid(
-                f"filter: {path} needs a string, number, boolean or null, or a list of 1 to {MAX_VALUES} such"
+                "filter",
+                f"{path} needs a string, number, boolean or null, or a list of 1 to {MAX_VALUES} such",
             )
     return conditions
 

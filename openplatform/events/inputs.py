@@ -18,7 +18,7 @@ from openplatform.models import MAX_SITE_ID
 from webhooks import json_input
 from webhooks.access import as_client_id
 from webhooks.db.times import aware
-from webhooks.errors import Invalid, Refusal, TooLarge
+from webhooks.errors import FieldRefusal, Invalid, TooLarge
 from webhooks.time_input import read_time
 
 MAX_EVENT_BYTES = 2**20
@@ -71,23 +71,23 @@ _ANY = msgspec.json.Decoder(Raw)
 def from_json(text: str | bytes | Raw, *, name: str = "body") -> EventInput:
     sent: _Sent = json_input.decode(_SENT, text, name=name)
     if (sent.client_id is None) == (sent.site_id is None):
-        raise Invalid("clientId: give either clientId or siteId")
+        raise Invalid("client_id", "give either {} or {}", mentions=["client_id", "site_id"])
     code, client_id = sent.type.strip(), None if sent.site_id else as_client_id(sent.client_id).strip()
-    for field, value in (("type", code), ("clientId", client_id), ("idempotencyKey", sent.idempotency_key)):
+    for field, value in (("type", code), ("client_id", client_id), ("idempotency_key", sent.idempotency_key)):
         if value and "\0" in value:
-            raise Invalid(f"{field}: must not contain NUL")
+            raise Invalid(field, "must not contain NUL")
     json_input.check_depth(bytes(sent.data), name="data")
     try:
         occurred_at = None if sent.occurred_at is None else read_time(sent.occurred_at)
     except ValueError as error:
-        raise Invalid(f"occurredAt: {error}") from None
+        raise Invalid("occurred_at", str(error)) from None
     return EventInput(code, sent.data, client_id, sent.site_id, sent.idempotency_key, occurred_at)
 
 
 def batch_from_json(text: str) -> list[EventInput]:
     events = json_input.decode(_BATCH, text).events
     if not events:
-        raise Invalid("events: must hold at least one event")
+        raise Invalid("events", "must hold at least one event")
     check_count(len(events))
     batch = []
     for index, event in enumerate(events):
@@ -107,25 +107,28 @@ def from_python(*, type: str, data: Any, **fields: Any) -> EventInput:
     try:
         text = msgspec.json.encode(_Sent(type, Raw(encoded), **fields))
     except (TypeError, UnicodeEncodeError) as error:
-        raise Invalid(f"event: {error}") from None
+        raise Invalid("event", str(error)) from None
     return from_json(text, name="event")
 
 
 def check_count(events: int) -> None:
     if events > MAX_BATCH_EVENTS:
-        raise Invalid(f"events: at most {MAX_BATCH_EVENTS:,} in a batch")
+        raise Invalid("events", f"at most {MAX_BATCH_EVENTS:,} in a batch")
 
 
 @contextmanager
 def at_index(index: int) -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
+    except FieldRefusal as refusal:
         raise located(refusal, index) from None
 
 
-def located(refusal: Refusal, index: int) -> Refusal:
-    return type(refusal)(f"events[{index}].{refusal}".replace("].event:", "]:", 1))
+def located(refusal: FieldRefusal, index: int) -> FieldRefusal:
+    refusal.index = index
+    if refusal.field == "event":
+        refusal.field = ""
+    return refusal
 
 
 def render(given: EventInput, event_id: UUID, now: datetime) -> bytes:
@@ -170,9 +173,9 @@ def _encoded(data: Any) -> bytes:
     except RecursionError:
         raise json_input.too_deep("data") from None
     except (TypeError, ValueError) as error:
-        raise Invalid(f"data: {error}") from None
+        raise Invalid("data", str(error)) from None
 
 
 def _check_size(size: int) -> None:
     if size > MAX_EVENT_BYTES:
-        raise TooLarge(f"event: larger than the limit of {MAX_EVENT_BYTES:,} bytes")
+        raise TooLarge("event", f"larger than the limit of {MAX_EVENT_BYTES:,} bytes")

@@ -14,7 +14,7 @@ from webhooks.db import clock
 from webhooks.db.statements import Statement
 from webhooks.engine.publishing import Outgoing, new_event_id, store
 from webhooks.engine.sql import NewEvent
-from webhooks.errors import Conflict, Invalid, Refusal, TooLarge
+from webhooks.errors import Conflict, FieldRefusal, Invalid, TooLarge
 from webhooks.models import Event
 
 # All that a publish has to read, in one round trip. The versions say whether what is cached still holds.
@@ -67,11 +67,11 @@ def publish_many(events: Iterable[Mapping[str, Any]]) -> list[Published]:
         inputs.check_count(index + 1)
         with inputs.at_index(index):
             if missing := {"type", "data"} - event.keys():
-                raise Invalid(f"{min(missing)}: is required")
+                raise Invalid(min(missing), "is required")
             batch.append(inputs.from_python(**event))
         size += len(batch[-1].data)
         if size > inputs.MAX_BATCH_BYTES:
-            raise TooLarge(f"events: larger than the limit of {inputs.MAX_BATCH_BYTES:,} bytes")
+            raise TooLarge("events", f"larger than the limit of {inputs.MAX_BATCH_BYTES:,} bytes")
     return publish_inputs(batch, name_index=True)
 
 
@@ -97,7 +97,7 @@ def publish_inputs(batch: Sequence[EventInput], *, name_index: bool) -> list[Pub
                 else:
                     published.append(Published(event.uuid, duplicate=False))
             return published
-    except Refusal as refusal:
+    except FieldRefusal as refusal:
         raise (inputs.located(refusal, index) if name_index else refusal) from None
 
 
@@ -134,7 +134,7 @@ class _Directory:
         elif app_id := self.app_ids.get(given.client_id or ""):
             audience, app_ids = audiences.of_app(app_id), [app_id]
         else:
-            raise Invalid(f"clientId: there is no app {given.client_id!r}")
+            raise Invalid("client_id", f"there is no app {given.client_id!r}")
         event_id = new_event_id()
         return Outgoing(
             NewEvent(
@@ -160,8 +160,10 @@ def _firsts(repeats: Sequence[NewEvent]) -> dict[tuple[str, str | None], bytes |
 
 def _repeat(given: EventInput, stored: bytes | memoryview | None) -> Published:
     if stored is None:
-        raise Conflict("idempotencyKey: its first event was pruned just now; publish again")
+        raise Conflict("idempotency_key", "its first event was pruned just now; publish again")
     first = inputs.read_body(stored)
     if first.type != given.type or first.data != given.data:
-        raise Conflict(f"idempotencyKey: already used for event {first.event_id}, with another type or data")
+        raise Conflict(
+            "idempotency_key", f"already used for event {first.event_id}, with another type or data"
+        )
     return Published(first.event_id, duplicate=True)

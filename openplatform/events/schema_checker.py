@@ -37,8 +37,8 @@ class _Unchecked:
     def validate(self, instance: Any) -> None: ...
 
 
-def find_fault(schema: str, data: bytes | None) -> str:
-    """The path and cause of a fault in the data or, given none, in the schema. Empty if there is no fault."""
+def find_fault(schema: str, data: bytes | None) -> tuple[str, str] | None:
+    """The path and cause of a fault in the data or, given none, in the schema. None if there is no fault."""
     validator = None
     try:
         validator = _validator(schema)
@@ -48,10 +48,13 @@ def find_fault(schema: str, data: bytes | None) -> str:
         elif not validator.is_valid(value := _DATA.decode(data)):
             validator.validate(value)
     except (ValueError, msgspec.DecodeError, jsonschema_rs.ReferencingError) as error:
-        return (": cannot be checked, because of schema" if data and not validator else "") + _describe(error)
+        path, cause = _describe(error)
+        if data and not validator:
+            return "", f"cannot be checked, because of schema{path}: {cause}"
+        return path, cause
     except ArithmeticError:
-        return ": a number is out of range"
-    return ""
+        return "", "a number is out of range"
+    return None
 
 
 @lru_cache(maxsize=256)
@@ -103,7 +106,7 @@ def _escaped(pattern: str) -> str:
     return _LITERAL.sub(lambda found: found.expand(r"\1\3\\\2\4") if found.lastindex else found[0], pattern)
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception) -> tuple[str, str]:
     path, message = "", str(error)
     if isinstance(error, jsonschema_rs.ValidationError):
         error = _deepest(error)
@@ -112,7 +115,7 @@ def _describe(error: Exception) -> str:
     # The message begins with the value, which may be huge, and ends with the rule.
     if len(message) > LONGEST_MESSAGE:
         message = f"{message[: LONGEST_MESSAGE // 2]} ... {message[-LONGEST_MESSAGE // 2 :]}"
-    return f"{path[:LONGEST_MESSAGE]}: {message}"
+    return path[:LONGEST_MESSAGE], message
 
 
 def _deepest(error: jsonschema_rs.ValidationError) -> jsonschema_rs.ValidationError:

@@ -32,20 +32,20 @@ _LIMITS: dict[int, str] = {
 
 def check_schema(schema: Any) -> None:
     if not isinstance(schema, dict | bool):
-        raise Invalid("schema: must be a JSON Schema object")
+        raise Invalid("schema", "must be a JSON Schema object")
     try:
         text = json.dumps(schema, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
-        raise Invalid(f"schema: {error}") from None
+        raise Invalid("schema", str(error)) from None
     json_input.check_depth(text.encode(), name="schema")
     json_input.check_text(schema, name="schema")
     if fault := _find_fault(text, None):
-        raise Invalid(f"schema{fault}")
+        raise Invalid("schema", fault[1], path=fault[0])
 
 
 def check_data(code: str, schema_version: int, data: bytes) -> None:
     if fault := _find_fault(_stored_schema(code, schema_version), data):
-        raise Invalid(f"data{fault} (the schema of {code})")
+        raise Invalid("data", f"{fault[1]} (the schema of {code})", path=fault[0])
 
 
 @lru_cache(maxsize=1024)
@@ -54,7 +54,7 @@ def _stored_schema(code: str, schema_version: int) -> str:
     return json.dumps(True if schema is None else schema)
 
 
-def _find_fault(schema: str, data: bytes | None) -> str:
+def _find_fault(schema: str, data: bytes | None) -> tuple[str, str] | None:
     idle = _idle_checkers(os.getpid())
     checker = idle.get()
     try:
@@ -68,7 +68,7 @@ def _find_fault(schema: str, data: bytes | None) -> str:
         idle.put(checker)
 
 
-def _ask(checker: Any, schema: str, data: bytes | None) -> str:
+def _ask(checker: Any, schema: str, data: bytes | None) -> tuple[str, str] | None:
     try:
         pickle.dump((schema, data), checker.stdin)
         checker.stdin.flush()
@@ -78,7 +78,7 @@ def _ask(checker: Any, schema: str, data: bytes | None) -> str:
         checker.kill()
         checker.wait()
         if isinstance(error, EOFError) and (limit := _LIMITS.get(-checker.returncode)):
-            return f": checking {limit}; look for alternatives, references or repeats that multiply"
+            return "", f"checking {limit}; look for alternatives, references or repeats that multiply"
         raise
 
 

@@ -35,9 +35,9 @@ def visible_to(app_id: int | None) -> QuerySet[Delivery]:
 
 def retry(delivery: Delivery) -> None:
     row = Delivery.objects.filter(pk=delivery.pk)
-    obstacle = dict(_obstacles(row)).get(delivery.pk, "id: the delivery has just been removed")
+    obstacle = dict(_obstacles(row)).get(delivery.pk, Invalid("id", "the delivery has just been removed"))
     if obstacle or not transitions.retry(row):
-        raise Invalid(obstacle or "status: the delivery is already being retried")
+        raise obstacle or Invalid("status", "the delivery is already being retried")
 
 
 def retry_many(deliveries: QuerySet[Delivery]) -> int:
@@ -46,17 +46,17 @@ def retry_many(deliveries: QuerySet[Delivery]) -> int:
     return len(transitions.retry(Delivery.objects.filter(pk__in=ids)))
 
 
-def _obstacles(deliveries: QuerySet[Delivery]) -> Iterable[tuple[int, str]]:
+def _obstacles(deliveries: QuerySet[Delivery]) -> Iterable[tuple[int, Invalid | None]]:
     rows = list(deliveries.values_list("pk", "state", "endpoint__status", "tenant_id", "event__audience"))
     granted = audiences.granted(
         {app_id for *_, app_id, audience in rows if audience.startswith(audiences.SITE)}
     )
     for pk, state, status, app_id, audience in rows:
         if state != Delivery.State.FAILED:
-            yield pk, "status: only a delivery that has finally failed can be retried"
+            yield pk, Invalid("status", "only a delivery that has finally failed can be retried")
         elif status != Endpoint.Status.ENABLED:
-            yield pk, f"status: the subscription is {status}"
+            yield pk, Invalid("status", f"the subscription is {status}")
         elif audience.startswith(audiences.SITE) and (app_id, audience) not in granted:
-            yield pk, "siteId: the app no longer has the grant for this event's site"
+            yield pk, Invalid("site_id", "the app no longer has the grant for this event's site")
         else:
-            yield pk, ""
+            yield pk, None

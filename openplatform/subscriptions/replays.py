@@ -35,7 +35,7 @@ def start_job(
 ) -> ReplayJob:
     now, since, until = clock.now(), for_orm(since), until and for_orm(until)
     if subscription.status != Subscription.Status.ENABLED:
-        raise Invalid("status: the subscription is disabled; enable it first")
+        raise Invalid("status", "the subscription is disabled; enable it first")
     check_span(since, until, now)
     retention = timedelta(days=conf().retention_days)
     job = ReplayJob.objects.create(
@@ -52,7 +52,7 @@ def start_job(
 
 def check_span(since: datetime, until: datetime | None, now: datetime) -> None:
     if since > (until or now):
-        raise Invalid(f"since: must not be after {'until' if until else 'now'}")
+        raise Invalid("since", f"must not be after {'until' if until else 'now'}")
 
 
 def advance_a_job() -> bool:

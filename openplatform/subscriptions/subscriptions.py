@@ -28,7 +28,7 @@ MAX_RATE_LIMIT = 100_000
 MAX_OVERLAP_SECONDS = 30 * 24 * 3600
 STATUSES = [Subscription.Status.ENABLED.value, Subscription.Status.DISABLED.value]
 
-_CHOICES = {"status": ("status", STATUSES), "style": ("signMode", Subscription.SignMode.values)}
+_CHOICES = {"status": ("status", STATUSES), "style": ("sign_mode", Subscription.SignMode.values)}
 _QUEUE_FIELDS = ("max_concurrency", "rate_limit", "ordered")
 
 
@@ -53,7 +53,7 @@ def create_subscription(
         routing.note_change([app.pk])
         if app.subscriptions.count() >= conf().max_subscriptions:
             raise Invalid(
-                f"clientId: the app has reached its limit of {conf().max_subscriptions:,} subscriptions"
+                "client_id", f"the app has reached its limit of {conf().max_subscriptions:,} subscriptions"
             )
         queue = Queue.objects.create(tenant_id=app.pk, **_take_queue_fields(fields))
         subscription = Subscription(
@@ -83,7 +83,7 @@ def update_subscription(subscription: Subscription, **fields: Any) -> Subscripti
             subscription.change_credentials(url=url)
         if "style" in fields:
             for secret in subscription.credentials.signing_secrets(clock.unix_time()):
-                _check_secret_suits(fields["style"], secret, field="signMode: the current secret")
+                _check_secret_suits(fields["style"], secret, field="sign_mode", prefix="the current secret: ")
         for name, value in fields.items():
             setattr(subscription, name, value)
         subscription.updated_at = clock.now()
@@ -104,7 +104,7 @@ def regenerate_secret(
 ) -> str:
     secret = signing.generate_secret() if secret is None else checked_secret(secret)
     if not 0 <= overlap_seconds <= MAX_OVERLAP_SECONDS:
-        raise Invalid(f"overlapSeconds: must be from 0 to {MAX_OVERLAP_SECONDS:,} (30 days)")
+        raise Invalid("overlap_seconds", f"must be from 0 to {MAX_OVERLAP_SECONDS:,} (30 days)")
     with transaction.atomic():
         subscription = _locked(subscription)
         _check_secret_suits(subscription.style, secret)
@@ -113,7 +113,7 @@ def regenerate_secret(
         except Undecryptable:
             if overlap_seconds:
                 raise Invalid(
-                    "overlapSeconds: the old secret cannot be decrypted, so leave this out"
+                    "overlap_seconds", "the old secret cannot be decrypted, so leave this out"
                 ) from None
             old = Credentials()
         # A call that is repeated with the same secret must not cut short the overlap that it began.
@@ -172,11 +172,11 @@ def _checked(fields: dict[str, Any]) -> dict[str, Any]:
     }
     for name, (label, choices) in _CHOICES.items():
         if name in fields and fields[name] not in choices:
-            raise Invalid(f"{label}: must be one of {', '.join(choices)}")
+            raise Invalid(label, f"must be one of {', '.join(choices)}")
     if not 1 <= fields.get("max_concurrency", 1) <= MAX_CONCURRENCY:
-        raise Invalid(f"maxConcurrency: must be from 1 to {MAX_CONCURRENCY:,}")
+        raise Invalid("max_concurrency", f"must be from 1 to {MAX_CONCURRENCY:,}")
     if fields.get("rate_limit") is not None and not 1 <= fields["rate_limit"] <= MAX_RATE_LIMIT:
-        raise Invalid(f"rateLimit: must be from 1 to {MAX_RATE_LIMIT:,} a second, or null for none")
+        raise Invalid("rate_limit", f"must be from 1 to {MAX_RATE_LIMIT:,} a second, or null for none")
     return fields | {name: check(fields[name]) for name, check in checks.items() if name in fields}
 
 
@@ -188,7 +188,7 @@ def _checked_headers(headers: Mapping[str, str], stored: Mapping[str, str]) -> d
     kept = {name.lower(): value for name, value in stored.items()}
     for name, value in headers.items():
         if value == MASK and name.strip().lower() not in kept:
-            raise Invalid(f"headers: {name[:100]} has no stored value for the mask to keep")
+            raise Invalid("headers", f"{name[:100]} has no stored value for the mask to keep")
     unmasked = {
         name: kept[name.strip().lower()] if value == MASK else value for name, value in headers.items()
     }
@@ -196,7 +196,7 @@ def _checked_headers(headers: Mapping[str, str], stored: Mapping[str, str]) -> d
         return clean_headers(unmasked, reserved_prefixes=[f"{conf().app_header_prefix}-", "X-Zenith-"])
 
 
-def _check_secret_suits(style: str, secret: str, *, field: str = "secret") -> None:
+def _check_secret_suits(style: str, secret: str, *, field: str = "secret", prefix: str = "") -> None:
     if style == Subscription.SignMode.STANDARD:
-        with naming(field):
+        with naming(field, prefix=prefix):
             signing.standard_key(secret)

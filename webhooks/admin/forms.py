@@ -8,17 +8,15 @@ from django import forms
 
 from webhooks import json_input
 from webhooks.admin.display import indented
-from webhooks.errors import Invalid
-
-_NAMED_FIELD = re.compile(r"(\w+): (.*)", re.DOTALL)
+from webhooks.errors import FieldRefusal, Invalid, Refusal
 
 
 class OperationForm(forms.Form):
     """Its fields are named as the service function's arguments."""
 
     required_css_class = "required"
-    # Where a refusal names a field otherwise than as its camelCase.
-    api_names: dict[str, str] = {}
+    # The exceptions.
+    fields_by_argument: dict[str, str] = {}
 
     def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial, label_suffix="")
@@ -31,12 +29,13 @@ class OperationForm(forms.Form):
     def arguments(self) -> dict[str, Any]:
         return self.cleaned_data
 
-    def show_refusal(self, message: str) -> None:
-        if named := _NAMED_FIELD.fullmatch(message):
-            field = self.api_names.get(named[1]) or re.sub("([A-Z])", r"_\1", named[1]).lower()
+    def show_refusal(self, refusal: Refusal) -> None:
+        if isinstance(refusal, FieldRefusal):
+            field = self.fields_by_argument.get(refusal.field, refusal.field)
             if field in self.fields:
-                return self.add_error(field, named[2])
-        return self.add_error(None, message)
+                place = f"{refusal.path.removeprefix('.')}: " if refusal.path else ""
+                return self.add_error(field, place + refusal.cause)
+        return self.add_error(None, worded(refusal))
 
 
 class EditForm(OperationForm):
@@ -47,6 +46,10 @@ class EditForm(OperationForm):
 
     def arguments(self) -> dict[str, Any]:
         return {name: self.cleaned_data[name] for name in self.changed_data}
+
+
+def worded(refusal: Refusal) -> str:
+    return refusal.worded(lambda argument: argument.replace("_", " "))
 
 
 def changes(fields: dict[str, Any]) -> str:

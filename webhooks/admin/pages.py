@@ -23,7 +23,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 
 from webhooks.admin import display
 from webhooks.admin.filters import row_id
-from webhooks.admin.forms import OperationForm
+from webhooks.admin.forms import OperationForm, worded
 from webhooks.admin.operations import Done, Operation
 from webhooks.errors import Refusal
 from webhooks.models import Delivery, Endpoint
@@ -183,9 +183,9 @@ class Pages(admin.ModelAdmin):
                 return self._finish(request, operation, self._run(request, operation, row, form), back)
             except Refusal as refusal:
                 if not operation.asks_first:
-                    self.message_user(request, f"Refused: {refusal}", messages.ERROR)
+                    self.message_user(request, f"Refused: {worded(refusal)}", messages.ERROR)
                     return HttpResponseRedirect(back)
-                form.show_refusal(str(refusal))
+                form.show_refusal(refusal)
         context = {"title": operation.label, "operation": operation, "form": form, "row": row, "back": back}
         return self.render(request, "hooklane/operation.html", **context)
 
@@ -206,7 +206,7 @@ class Pages(admin.ModelAdmin):
             try:
                 self._run(request, operation, row)
             except Refusal as refusal:
-                refused[str(refusal)] += 1
+                refused[worded(refusal)] += 1
         if done := len(chosen) - refused.total():
             self.message_user(request, f"{operation.label}: done for {done}.", messages.SUCCESS)
         for reason, count in refused.items():

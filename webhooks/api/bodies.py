@@ -39,9 +39,9 @@ def read_text(request: Request, *, limit: int = MAX_REQUEST_BYTES) -> str:
         packed = _read(request, limit + limit // 100 + 1024)
         raw = packed and _gunzip(packed, limit)
     else:
-        raise UnsupportedEncoding(f"Content-Encoding: {encoding[:100]} is not supported; use gzip, or none")
+        raise UnsupportedEncoding("Content-Encoding", f"{encoding[:100]} is not supported; use gzip, or none")
     if raw is None:
-        raise TooLarge(f"body: larger than the limit of {limit:,} bytes")
+        raise TooLarge("body", f"larger than the limit of {limit:,} bytes")
     return json_input.text_of(raw)
 
 
@@ -66,7 +66,7 @@ def _read(request: Request, limit: int) -> bytes | None:
         if not raw and "wsgi.input" in environ:
             raw = environ["wsgi.input"].read(limit + 1)
     except (OSError, UnreadablePostError):
-        raise Invalid("body: the connection broke before it was complete") from None
+        raise Invalid("body", "the connection broke before it was complete") from None
     return raw if len(raw) <= limit else None
 
 
@@ -78,14 +78,14 @@ def _gunzip(packed: bytes, limit: int) -> bytes | None:
         try:
             raw += member.decompress(packed, limit + 1 - len(raw))
         except zlib.error:
-            raise InvalidJson("body: not valid gzip, though Content-Encoding says so") from None
+            raise InvalidJson("body", "not valid gzip, though Content-Encoding says so") from None
         if len(raw) > limit:
             return None
         if not member.eof:
-            raise InvalidJson("body: the gzip stream is cut short")
+            raise InvalidJson("body", "the gzip stream is cut short")
         if not (packed := member.unused_data):
             return raw
-    raise InvalidJson(f"body: more than {MAX_GZIP_MEMBERS} gzip members; compress it in one piece")
+    raise InvalidJson("body", f"more than {MAX_GZIP_MEMBERS} gzip members; compress it in one piece")
 
 
 class JsonResponse(HttpResponse):

@@ -25,7 +25,7 @@ from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import StrictSerializer
 from webhooks.api.schema import view_schema
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
-from webhooks.errors import Invalid, RateLimited, Refusal
+from webhooks.errors import Invalid, RateLimited, Refusal, Unknown
 
 logger = logging.getLogger("hooklane.api")
 
@@ -53,6 +53,10 @@ class GuardedView(APIView):
     def error_body(self, status: int, message: str, error: Exception) -> Any:
         raise NotImplementedError
 
+    def spell(self, argument: str) -> str:
+        """This API's name for a Python argument."""
+        return argument
+
     def required_scopes(self) -> Sequence[str]:
         method = str(self.request.method).lower()
         return self.scopes[getattr(self, "action", None) or ("get" if method == "head" else method)]
@@ -69,9 +73,9 @@ class GuardedView(APIView):
         known = self.query_parameters()
         for name, values in self.request.query_params.lists():
             if name not in known:
-                raise Invalid(f"{name[:100]}: {json_input.why_unknown(name, known, 'query parameter')}")
+                raise Unknown(name[:100], json_input.why_unknown(name, known, "query parameter"))
             if len(values) > 1:
-                raise Invalid(f"{name}: is given {len(values)} times, but takes one value")
+                raise Invalid(name, f"is given {len(values)} times, but takes one value")
 
     @property
     def query(self) -> dict[str, Any]:
@@ -132,7 +136,7 @@ class GuardedView(APIView):
             self.refuse_fields()
 
     def handle_exception(self, exc: Exception) -> Any:
-        status, message = _describe(exc)
+        status, message = (exc.status, exc.worded(self.spell)) if isinstance(exc, Refusal) else _describe(exc)
         headers = {}
         if status == 401:
             headers["WWW-Authenticate"] = "Bearer"
@@ -151,8 +155,6 @@ class GuardedView(APIView):
 
 
 def _describe(error: Exception) -> tuple[int, str]:
-    if isinstance(error, Refusal):
-        return error.status, str(error)
     if isinstance(error, exceptions.ValidationError):
         return Invalid.status, "; ".join(_field_errors(error.detail))
     if isinstance(error, exceptions.APIException):

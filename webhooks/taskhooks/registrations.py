@@ -34,9 +34,9 @@ def set_webhook(
     sent as that header.
     """
     if renderer not in TaskWebhook.Renderer.values:
-        raise Invalid(f"renderer: must be one of {', '.join(TaskWebhook.Renderer.values)}")
+        raise Invalid("renderer", f"must be one of {', '.join(TaskWebhook.Renderer.values)}")
     if config_id:
-        tasks.check_id(config_id, field="id")
+        tasks.check_id(config_id, field="config_id")
     credentials = _checked_credentials(secret, token, authorization)
     url = checked_url(url)
     with transaction.atomic():
@@ -93,7 +93,9 @@ def redeliver(delivery: Delivery) -> Delivery:
         if not (event and webhook and status):
             raise NotFound("The delivery or its task webhook no longer exists")
         if status not in (deliveries.FAILED, deliveries.DEAD_LETTER):
-            raise Conflict(f"The delivery is {status}; only a failed or dead_letter one can be redelivered")
+            raise Conflict(
+                "", f"The delivery is {status}; only a failed or dead_letter one can be redelivered"
+            )
         clone = NewDelivery(event.pk, event.type, len(event.body), *_route_of(webhook))
         [pk] = transitions.enqueue([clone], priority=transitions.Priority.MANUAL)
         return deliveries.log().get(pk=pk)
@@ -105,7 +107,7 @@ def _checked_credentials(
     """Those that were given, as fields of `Credentials`."""
     with naming("token"):
         token = clean_header_value(token or "")
-    with naming("authentication"):
+    with naming("authorization"):
         authorization = clean_header_value(authorization or "")
     given = {
         "secret": secret and checked_secret(secret),

@@ -54,12 +54,12 @@ def create_task(
     }.items():
         check_id(value, field=field)
     if "/" in agent_id:
-        raise Invalid("agent_id: must not hold a slash")
+        raise Invalid("agent_id", "must not hold a slash")
     if not _TASK_ID.fullmatch(task_id):
-        raise Invalid("task_id: use only ASCII letters, digits and _ . : @ ~ + = , -")
+        raise Invalid("task_id", "use only ASCII letters, digits and _ . : @ ~ + = , -")
     tenant_id = gate().tenant_of(client_id)
     if tenant_id is None:
-        raise Invalid(f"client_id: there is no app {client_id}")
+        raise Invalid("client_id", f"there is no app {client_id}")
 
     now = for_orm(_now())
     fields = {"context_id": context_id, "tenant_id": tenant_id, "client_id": client_id}
@@ -70,7 +70,7 @@ def create_task(
         if created:
             return task
         if not _is_orphan(task):
-            raise Conflict(f"task_id: {task_id} is already in use")
+            raise Conflict("task_id", f"{task_id} is already in use")
         # It gives up its name now, and is removed in the background. No real agent's id has a slash.
         Task.objects.filter(pk=task.pk).update(agent_id=f"deleted/{task.pk}")
 
@@ -135,7 +135,7 @@ def outgoing(task: Task, listeners: Sequence[Listener]) -> Outgoing:
 
 def check_id(value: object, *, field: str) -> None:
     if not isinstance(value, str) or not 1 <= len(value) <= LONGEST_ID:
-        raise Invalid(f"{field}: must be a string of 1 to {LONGEST_ID} characters")
+        raise Invalid(field, f"must be a string of 1 to {LONGEST_ID} characters")
     json_input.check_text(value, name=field)
 
 
@@ -150,7 +150,7 @@ def _checked(report: Report) -> Report | Refusal:
     except Invalid as refusal:
         return refusal
     if not isinstance(report.status, str) or report.status not in _STATUSES:
-        return Invalid(f"status: must be one of {', '.join(Task.Status.values)}")
+        return Invalid("status", f"must be one of {', '.join(Task.Status.values)}")
     return report._replace(status=_STATUSES[report.status])
 
 
@@ -182,7 +182,7 @@ def _apply(report: Report, task: Task | None) -> Task | Refusal:
     if report.status == task.status:
         return task
     if task.final:
-        return Conflict(f"status: the task has already ended as {task.status}")
+        return Conflict("status", f"the task has already ended as {task.status}")
     changed = copy.copy(task)
     changed.status = report.status
     # Receivers order and de-duplicate by it, so it rises even if the clock stands still or goes back.

@@ -13,11 +13,12 @@ from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, Caller
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Text
 from webhooks.api.schema import refusals, shape
-from webhooks.errors import Invalid, InvalidJson, NotFound
+from webhooks.errors import Invalid, InvalidJson, NotFound, Refusal
 from webhooks.models import Task, TaskWebhook
 from webhooks.taskhooks import registrations
 from webhooks.taskhooks.api.base import TaskView
 from webhooks.taskhooks.renderers import A2A
+from webhooks.wording import camel_case
 
 PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
@@ -35,9 +36,10 @@ _CODES = {400: INVALID_PARAMS, 404: TASK_NOT_FOUND, 500: INTERNAL_ERROR, 503: IN
 # JSON-RPC answers these with 200. The others keep their status, for proxies and clients to act on.
 _STATUSES_OF_CALLS = (400, 404)
 _PROTO_NAMES = {"task_id": "taskId", "page_size": "pageSize", "page_token": "pageToken"}
+_PARAMS_BY_ARGUMENT = {"config_id": "id", "authorization": "authentication"}
 
 
-class RpcError(Invalid):
+class RpcError(Refusal):
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
@@ -159,6 +161,9 @@ RpcAnswer = shape(
 
 class A2AView(TaskView):
     tag = "A2A"
+
+    def spell(self, argument: str) -> str:
+        return _PARAMS_BY_ARGUMENT.get(argument) or camel_case(argument)
 
     def required_scopes(self) -> Sequence[str]:
         method = self._method()
