@@ -50,13 +50,26 @@ class Service:
         send(self.stack.url, [self.post(path, body) for path, body in calls], clients=4)
 
     def add_apps(
-        self, count: int, subscriptions: int, *, prefix: str = "/", tls: bool = False, **fields: Any
+        self,
+        count: int,
+        subscriptions: int,
+        *,
+        prefix: str = "/",
+        tls: bool = False,
+        own_origins: bool = False,
+        **fields: Any,
     ) -> list[Subscriber]:
+        """`own_origins` puts each app at an address of its own, and needs a stack with `ALLOW_ORIGINS`."""
+        if tls and own_origins:
+            raise ValueError("the receiver's certificate names only one origin")
         names = [unique("bench") for _ in range(count)]
         apps = [Subscriber(name, [f"{prefix}{name}/{n}" for n in range(subscriptions)]) for name in names]
+        origins = {
+            name: self.sink.new_origin() if own_origins else self.sink.url("", tls=tls) for name in names
+        }
 
         def subscription(client_id: str, path: str) -> dict[str, Any]:
-            url = self.sink.url(path, tls=tls)
+            url = origins[client_id] + path
             return {"clientId": client_id, "name": path, "url": url, "secret": secret_for(path), **fields}
 
         self.post_all(("/api/apps", {"name": name, "clientId": name}) for name in names)

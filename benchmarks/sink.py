@@ -6,12 +6,18 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
+from ipaddress import IPv4Network
+from itertools import cycle
 from pathlib import Path
 from typing import Any, Self
 
 from tests.harness.installation import ROOT
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
+
+ORIGINS = IPv4Network("127.1.0.0/16")
+# The settings with which Hooklane may send to `Sink.new_origin`.
+ALLOW_ORIGINS = {"OPEN_WEBHOOK_ALLOWED_HOSTS": f"{LOOPBACK},{ORIGINS}"}
 
 
 class WrongResult(Exception):
@@ -56,6 +62,8 @@ class Sink:
             cleanup.callback(self.process.kill)
             self.process.start()
             self._control_address = (LOOPBACK, control_port)
+            self._origins_port = 0
+            self._addresses = cycle(ORIGINS.hosts())
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -65,6 +73,11 @@ class Sink:
     def url(self, path: str, *, tls: bool = False) -> str:
         """A sender trusts the TLS URLs through WEBHOOK_CA_BUNDLE=`ca_path`."""
         return f"https://{LOOPBACK}:{self.tls_port}{path}" if tls else f"http://{LOOPBACK}:{self.port}{path}"
+
+    def new_origin(self) -> str:
+        """The next of 65,534 `http://address:port`, at which paths behave and count as they do at `url`."""
+        self._origins_port = self._origins_port or self._ask("open_origins")
+        return f"http://{next(self._addresses)}:{self._origins_port}"
 
     def behave(
         self,

@@ -6,6 +6,8 @@
 import asyncio
 import json
 import re
+import resource
+import socket
 import sys
 import time
 from collections import Counter
@@ -16,7 +18,7 @@ from typing import Any
 import uvloop
 
 from tests.harness.certificates import server_context
-from tests.harness.ports import LOOPBACK, allow_many_sockets
+from tests.harness.ports import LOOPBACK
 
 CONTENT_LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
 EVENT_ID = re.compile(rb"\r\nx-zenith-event-id: *([^\r]+)", re.IGNORECASE)
@@ -25,6 +27,8 @@ SENT_AT = re.compile(rb'"sentAt":([\d.]+)')
 # A prime, so that the sample doesn't fall in step with the number of subscribers.
 SAMPLE_EVERY = 97
 MOST_SAMPLES = 500
+BACKLOG = 4096
+MOST_SOCKETS = 60_000
 
 
 @dataclass
@@ -75,6 +79,16 @@ class Station:
     async def behave(self, prefix: str, **behaviour: Any) -> None:
         self.rules[prefix] = Behaviour(**behaviour)
         self.behaviours.clear()
+
+    async def open_origins(self) -> int:
+        """Answer at every loopback address, on the port that this returns. It needs Linux."""
+        listener = socket.socket()
+        # Tied to the loopback interface, one socket does what would take one for each address.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        listener.bind(("", 0))
+        loop = asyncio.get_running_loop()
+        self.origins = await loop.create_server(lambda: Connection(self), sock=listener, backlog=BACKLOG)
+        return listener.getsockname()[1]
 
     async def reset(self) -> None:
         self.tally = Tally()
@@ -133,11 +147,12 @@ class Connection(asyncio.Protocol):
 
 
 async def serve(port: int, tls_port: int, control_port: int, ca_path: Path) -> None:
-    allow_many_sockets()
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_SOCKETS if hard < 0 else min(MOST_SOCKETS, hard), hard))
     station = Station()
     loop = asyncio.get_running_loop()
     servers = [
-        await loop.create_server(lambda: Connection(station), LOOPBACK, number, ssl=tls, backlog=4096)
+        await loop.create_server(lambda: Connection(station), LOOPBACK, number, ssl=tls, backlog=BACKLOG)
         for number, tls in ((port, None), (tls_port, server_context(ca_path)))
     ]
     servers.append(await asyncio.start_server(station.obey, LOOPBACK, control_port))

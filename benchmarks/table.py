@@ -62,6 +62,12 @@ def all_rows(large_payloads: str) -> list[Row]:
             partial(batches, apps=1000, subscribers=1),
             AtLeast(0.8, "one"),
         ),
+        Row(
+            "crowd",
+            f"{workloads.CROWD_APPS:,} apps at their own origins, five subscribers each, from cold",
+            workloads.crowd,
+            AtLeast(0.7, "five"),
+        ),
         Row("large", f"{large_payloads}, five subscribers", workloads.large_batches, AtLeast(0.7, "five")),
         Row(
             "tls",

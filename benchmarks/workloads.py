@@ -10,6 +10,7 @@ from benchmarks.measuring import Bench, Stopwatch, median_rate, percentile, secr
 from benchmarks.payloads import SMALL, Payload
 from benchmarks.seed import seed
 from benchmarks.service import Call, Service, Subscriber, running
+from benchmarks.sink import ALLOW_ORIGINS
 from tests.harness.stack import Procfile
 
 BATCH_SIZE = 100
@@ -18,6 +19,9 @@ SINGLE_CLIENTS = 16
 
 # A multiple of the clients, so that one client makes all of a task's reports, in order.
 TASKS = 20 * SINGLE_CLIENTS
+
+CROWD_APPS = 2000
+CROWD_EVENTS_EACH = 3
 
 SCALE_OUT_CONCURRENCY = 50
 SCALE_OUT_DELAY = 0.25
@@ -40,6 +44,20 @@ def batches(
 
 def large_batches(bench: Bench) -> float:
     return batches(bench, subscribers=5, payloads=bench.large_payloads)
+
+
+def crowd(bench: Bench) -> float:
+    """Each run has a new service, which has sent nothing yet."""
+    rates = []
+    for _ in range(bench.runs):
+        with running(bench, env=ALLOW_ORIGINS) as service:
+            apps = service.add_apps(CROWD_APPS, 5, own_origins=True)
+            events = list(zip(apps * CROWD_EVENTS_EACH, cycle(SMALL)))
+            calls = [service.batch(events[n : n + BATCH_SIZE]) for n in range(0, len(events), BATCH_SIZE)]
+            run = service.run_calls(calls, BATCH_CLIENTS)
+            print(f"  {run}; {bench.sink.report().connections:,} connections", flush=True)
+            rates.append(run.rate)
+    return statistics.median(rates)
 
 
 def slow_tls_receivers(bench: Bench) -> float:

@@ -1,6 +1,8 @@
 """A benchmark's figure counts only because these checks would have caught a wrong run."""
 
 import hmac
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 import pytest
 import requests
@@ -64,6 +66,16 @@ def test_a_path_can_hang_and_then_recover(sink):
         sink.behave("/flaky/", delay=0.01)
         assert client.post("/flaky/1").status_code == 200
     assert sink.count("/flaky/") == 2
+
+
+def test_thousands_of_origins_are_distinct_and_on_loopback(sink):
+    origins = [sink.new_origin() for _ in range(3000)]
+    addresses = {ip_address(urlsplit(origin).hostname) for origin in origins}
+    assert len(addresses) == 3000
+    assert all(address.is_loopback for address in addresses)
+    for origin in origins[::100]:
+        send(origin, [encode_post("/crowd", "key", b"{}")], clients=1)
+    assert sink.report().counts == {"/crowd": 30}
 
 
 def test_every_stamped_request_gets_a_latency(sink):
