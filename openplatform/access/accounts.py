@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import CharField, Exists, OuterRef, Value
+from django.db.models.functions import Cast, Concat
 
 from openplatform.events import audiences
 from openplatform.models import MAX_SITE_ID, App, Notice, SiteGrant
@@ -62,7 +64,19 @@ def delete_app(app: App) -> None:
 
 
 def remove_deleted_apps() -> bool:
-    return any(map(_remove_some_of, App.with_deleted.filter(deleted_at__isnull=False)))
+    """Most only wait for the engine to remove their closed queues, so one query passes over those."""
+    its_id = Cast(OuterRef("pk"), CharField())
+    its_audiences = [Concat(Value(kind), its_id) for kind in (audiences.APP, audiences.TEST)]
+    queues = Queue.objects.filter(tenant_id=OuterRef("pk"))
+    with_work = App.with_deleted.filter(
+        Exists(Event.objects.filter(audience__in=its_audiences))
+        | Exists(Task.objects.filter(tenant_id=OuterRef("pk")))
+        | Exists(Notice.objects.filter(app=OuterRef("pk")))
+        | Exists(queues.filter(closed_at=None))
+        | ~Exists(queues),
+        deleted_at__isnull=False,
+    )
+    return any(map(_remove_some_of, with_work))
 
 
 def _remove_some_of(app: App) -> bool:
