@@ -5,10 +5,15 @@ import random
 import time
 from contextlib import ExitStack
 
-from tests.faults.faults import EMBEDDED_FAULTS, FAULTS
+import pytest
+
+from tests.faults.catalogue import EMBEDDED_FAULTS, FAULTS
 from tests.faults.reconciliation import reconcile
 from tests.faults.traffic import Traffic
-from tests.harness.servers import Postgres
+from tests.harness.nameserver import Nameserver
+from tests.harness.ports import LOOPBACK
+from tests.harness.relay import Relay
+from tests.harness.servers import MissingProgram, Postgres, find_program
 from tests.harness.stack import QUICK, Embedded, Procfile, Stack
 
 BATCH = 100
@@ -25,13 +30,20 @@ def main() -> None:
         raise SystemExit(f"--only: {', '.join(unknown)} is not one of {', '.join(faults)}")
     chance = random.Random(options.seed)
     with ExitStack() as running:
-        stack = _start(running, options)
+        stack = _define_stack(running, options, names)
+        for name, lack in _prepare_for(names, stack, running).items():
+            if options.only:
+                raise SystemExit(f"{name}: {lack}")
+            print(f"Left out: {name}: {lack}")
+            names.remove(name)
+        running.enter_context(stack)
         traffic = running.enter_context(Traffic(stack, batch=BATCH, pause=BATCH_PAUSE))
         print(f"{'Events':>8}  {'Fault':34}{'Resumed after':>14}{'Slowest answer':>16}")
-        risky_spans, turns, slowest = [], [], 0.0
-        while traffic.events < options.events:
+        risky_spans, turns, untried, slowest = [], [], set(names), 0.0
+        while untried or traffic.events < options.events:
             turns = turns or chance.sample(names, len(names))
             name, traffic.slowest_answer = turns.pop(), 0
+            untried.discard(name)
             traffic.wait_for_flow()
             outcome = faults[name].inflict(traffic, options.outage or chance.uniform(1, 8))
             risky_spans += outcome.risky_spans
@@ -49,19 +61,41 @@ def main() -> None:
         raise SystemExit(f"Delivery took {slowest:.0f} s to resume, which is more than a lease and a sweep.")
 
 
-def _start(running: ExitStack, options: argparse.Namespace) -> Stack:
+def _define_stack(running: ExitStack, options: argparse.Namespace, names: list[str]) -> Stack:
     # Retries stay quick, or the ordered subscription would wait a minute for each.
     env = {name: value for name, value in QUICK.items() if "RETRY" in name or not options.default_leases}
     if options.embedded:
-        return running.enter_context(Embedded(env))
-    return running.enter_context(Procfile(workers=2, env=env, postgres=running.enter_context(Postgres())))
+        return Embedded(env)
+    postgres = running.enter_context(Postgres())
+    if "postgres_silent" not in names:
+        return Procfile(workers=2, env=env, postgres=postgres)
+    relay = running.enter_context(Relay(postgres.port))
+    stack = Procfile(workers=2, env=env, postgres=postgres, via=f"{LOOPBACK}:{relay.port}")
+    stack.relay = relay
+    return stack
+
+
+def _prepare_for(names: list[str], stack: Stack, running: ExitStack) -> dict[str, str]:
+    """Returns the faults that this machine cannot inflict, each with what it lacks."""
+    lacks = {}
+    if "resolver_down" in names:
+        try:
+            running.enter_context(Nameserver()).serve(stack)
+        except pytest.skip.Exception as error:
+            lacks["resolver_down"] = str(error)
+    if "clocks_wrong" in names:
+        try:
+            find_program("faketime")
+        except MissingProgram as error:
+            lacks["clocks_wrong"] = str(error)
+    return lacks
 
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
-    parser.add_argument("--events", type=int, default=100_000, help="publish at least this many")
+    parser.add_argument("--events", type=int, default=100_000, help="at least; 0 inflicts each fault once")
     parser.add_argument("--seed", type=int, default=1, help="decides the faults' order and lengths")
-    parser.add_argument("--only", nargs="+", metavar="FAULT", help=", ".join([*FAULTS, *EMBEDDED_FAULTS]))
+    parser.add_argument("--only", nargs="+", metavar="FAULT", help=", ".join(FAULTS | EMBEDDED_FAULTS))
     parser.add_argument("--outage", type=float, help="seconds that a fault lasts, in place of 1 to 8")
     parser.add_argument("--default-leases", action="store_true", help="the default timeout, lease and sweep")
     parser.add_argument("--embedded", action="store_true", help="run `serve` in place of the Procfile")

@@ -22,7 +22,7 @@ WHERE locktype = 'advisory' AND (classid::bigint << 32) + objid::bigint = %s AND
 
 
 @dataclass(frozen=True)
-class Aftermath:
+class Recovery:
     # When a request that arrived may have gone unrecorded.
     risky_spans: list
     resumed_after: float
@@ -35,6 +35,10 @@ class Fault:
     # What callers may get meanwhile, in place of success.
     refusals: frozenset
 
+    @property
+    def name(self):
+        return self.strike.__name__
+
     def inflict(self, traffic, seconds):
         before, began = traffic.refusals.copy(), time.monotonic()
         self.strike(traffic.stack, traffic, seconds)
@@ -42,19 +46,11 @@ class Fault:
         traffic.wait_for_flow()
         assert set(traffic.refusals - before) <= self.refusals, f"callers got {traffic.refusals - before}"
         risky_spans = [(began - lease_of(traffic.stack), ended)] if self.may_duplicate else []
-        return Aftermath(risky_spans, time.monotonic() - ended)
+        return Recovery(risky_spans, time.monotonic() - ended)
 
 
-FAULTS = {}
-EMBEDDED_FAULTS = {}
-
-
-def fault(*, may_duplicate=False, refusals=(), among=FAULTS):
-    def register(strike):
-        among[strike.__name__] = Fault(strike, may_duplicate, frozenset(refusals))
-        return strike
-
-    return register
+def fault(*, may_duplicate=False, refusals=()):
+    return lambda strike: Fault(strike, may_duplicate, frozenset(refusals))
 
 
 def lease_of(stack):
@@ -165,38 +161,6 @@ def two_beats(stack, traffic, seconds):
     second.kill()
 
 
-@fault()
-def redis_flushed(stack, traffic, seconds):
-    for _ in range(10):
-        stack.redis.flush()
-        time.sleep(seconds / 10)
-
-
-@fault()
-def redis_restarted_empty(stack, traffic, seconds):
-    stack.redis.restart(empty=True)
-
-
-@fault()
-def redis_frozen(stack, traffic, seconds):
-    stack.redis.freeze()
-    try:
-        time.sleep(seconds)
-        traffic.wait_for_acceptance()
-    finally:
-        stack.redis.thaw()
-
-
-@fault()
-def redis_down(stack, traffic, seconds):
-    stack.redis.process.kill()
-    try:
-        time.sleep(seconds)
-        traffic.wait_for_acceptance()
-    finally:
-        stack.redis.start()
-
-
 @fault(may_duplicate=True, refusals=[503])
 def postgres_restarted(stack, traffic, seconds):
     stack.postgres.stop()
@@ -252,7 +216,7 @@ def wrong_clock(offset):
     }
 
 
-@fault(may_duplicate=True, refusals=[503], among=EMBEDDED_FAULTS)
+@fault(may_duplicate=True, refusals=[503])
 def disk_refuses_writes(stack, traffic, seconds):
     serve = psutil.Process(stack.process.pid)
     usual = serve.rlimit(psutil.RLIMIT_FSIZE)
@@ -263,7 +227,7 @@ def disk_refuses_writes(stack, traffic, seconds):
         serve.rlimit(psutil.RLIMIT_FSIZE, usual)
 
 
-@fault(may_duplicate=True, refusals=[UNREACHABLE], among=EMBEDDED_FAULTS)
+@fault(may_duplicate=True, refusals=[UNREACHABLE])
 def serve_killed(stack, traffic, seconds):
     traffic.catch_a_request(ORDERED)
     stack.process.kill()
@@ -271,7 +235,7 @@ def serve_killed(stack, traffic, seconds):
     stack.start()
 
 
-@fault(refusals=[UNREACHABLE], among=EMBEDDED_FAULTS)
+@fault(refusals=[UNREACHABLE])
 def serve_terminated(stack, traffic, seconds):
     traffic.catch_a_request(ORDERED)
     _terminate_then_answer(stack.process, traffic)

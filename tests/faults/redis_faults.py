@@ -1,4 +1,4 @@
-"""Faults in which Redis answers a ping and takes no message."""
+"""Faults of Redis: it forgets, is away, or answers a ping and takes no message."""
 
 import time
 
@@ -7,7 +7,37 @@ from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.servers import Redis
 from tests.harness.waiting import eventually
 
-REDIS_FAULTS = {}
+
+@fault()
+def redis_flushed(stack, traffic, seconds):
+    for _ in range(10):
+        stack.redis.flush()
+        time.sleep(seconds / 10)
+
+
+@fault()
+def redis_restarted_empty(stack, traffic, seconds):
+    stack.redis.restart(empty=True)
+
+
+@fault()
+def redis_frozen(stack, traffic, seconds):
+    stack.redis.freeze()
+    try:
+        time.sleep(seconds)
+        traffic.wait_for_acceptance()
+    finally:
+        stack.redis.thaw()
+
+
+@fault()
+def redis_down(stack, traffic, seconds):
+    stack.redis.process.kill()
+    try:
+        time.sleep(seconds)
+        traffic.wait_for_acceptance()
+    finally:
+        stack.redis.start()
 
 
 def wait_for_broker(stack, state):
@@ -25,7 +55,7 @@ def _endure(stack, traffic, seconds, state):
     traffic.wait_for_acceptance()
 
 
-@fault(among=REDIS_FAULTS)
+@fault()
 def redis_demoted(stack, traffic, seconds):
     with Redis() as primary:
         stack.redis.client.replicaof(LOOPBACK, primary.port)
@@ -36,7 +66,7 @@ def redis_demoted(stack, traffic, seconds):
     wait_for_broker(stack, "ok")
 
 
-@fault(among=REDIS_FAULTS)
+@fault()
 def redis_replaced(stack, traffic, seconds):
     """A new primary takes over the address, and the open connections stay with the old one, now a replica."""
     old = stack.redis
@@ -55,7 +85,7 @@ def redis_replaced(stack, traffic, seconds):
         old.restart(empty=True)
 
 
-@fault(among=REDIS_FAULTS)
+@fault()
 def redis_full(stack, traffic, seconds):
     stack.redis.client.config_set("maxmemory", 1)
     try:

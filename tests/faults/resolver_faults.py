@@ -2,7 +2,7 @@
 
 import time
 
-from tests.faults.faults import EMBEDDED_FAULTS, fault
+from tests.faults.faults import fault
 from tests.harness.api import data_of, unique
 from tests.harness.nameserver import ZONE
 from tests.harness.ports import LOOPBACK
@@ -13,7 +13,6 @@ ATTEMPTS = 6
 
 
 @fault()
-@fault(among=EMBEDDED_FAULTS)
 def resolver_down(stack, traffic, seconds):
     """The traffic goes to an address and must flow on, so this brings a subscription to a name."""
     app = stack.api.make_app()

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import program_or_skip
-from tests.faults.faults import FAULTS, wrong_clock
+from tests.faults.catalogue import FAULTS
+from tests.faults.faults import wrong_clock
 from tests.harness.api import EVENT_TYPE, eventually
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.relay import Relay

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults.faults import EMBEDDED_FAULTS
+from tests.faults.catalogue import EMBEDDED_FAULTS
 from tests.harness.api import data_of, eventually
 from tests.harness.stack import QUICK, Embedded
 

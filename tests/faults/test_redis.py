@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.redis_faults import REDIS_FAULTS
+from tests.faults.catalogue import FAULTS
 from tests.harness.stack import QUICK, Procfile
 
 
@@ -12,10 +12,10 @@ def service(postgres, redis):
         yield stack
 
 
-@pytest.mark.parametrize("name", REDIS_FAULTS)
+@pytest.mark.parametrize("name", ["redis_demoted", "redis_replaced", "redis_full"])
 def test_a_redis_that_takes_no_message_shows_in_the_probes_and_nothing_is_lost_or_doubled(
     service, survive, name
 ):
-    balance = survive(service, REDIS_FAULTS[name], 0.5)
+    balance = survive(service, FAULTS[name], 0.5)
 
     assert (balance.interrupted, balance.duplicates) == (0, 0)

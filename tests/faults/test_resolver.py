@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.faults.faults import FAULTS
 from tests.faults.resolver_faults import resolver_down
 from tests.harness.api import eventually, unique
 from tests.harness.nameserver import OUTAGES, ZONE, Nameserver
@@ -43,6 +42,6 @@ def test_a_name_that_dns_denies_is_refused_on_save_and_fails_at_once(stack, app,
 
 
 def test_other_deliveries_flow_while_dns_is_down_and_nothing_is_lost(stack, survive):
-    balance = survive(stack, FAULTS[resolver_down.__name__], 0)
+    balance = survive(stack, resolver_down, 0)
 
     assert (balance.interrupted, balance.duplicates) == (0, 0)

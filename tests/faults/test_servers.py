@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.faults import FAULTS
+from tests.faults.catalogue import FAULTS
 from tests.harness.servers import Postgres
 from tests.harness.stack import QUICK, Procfile
 from tests.harness.waiting import eventually

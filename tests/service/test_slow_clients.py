@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from tests.faults import web_faults
-from tests.faults.faults import FAULTS
+from tests.faults.catalogue import FAULTS
 from tests.faults.reconciliation import reconcile
 from tests.faults.traffic import Traffic
+from tests.faults.web_faults import MOST_MEMORY_BYTES
 from tests.harness import slow_clients
 from tests.harness.api import EVENT_TYPE, Api
 from tests.harness.slow_clients import connections, publish_head, read_until_closed
@@ -88,6 +88,14 @@ def test_a_body_that_is_cut_short_is_not_taken_for_a_whole_one(impatient):
         assert b"broke before it was complete" in read_until_closed(link)
 
 
+def test_a_chunked_body_is_read_though_its_client_offers_an_upgrade(impatient):
+    body = json.dumps(event_of(impatient)).encode()
+    head = publish_head(impatient, "Transfer-Encoding: chunked\r\nConnection: upgrade\r\nUpgrade: h2c")
+
+    with connections(impatient, [head + b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)]) as [link]:
+        assert link.recv(12)[9:] == b"202"
+
+
 @pytest.mark.parametrize(("idle", "uploads"), [(0, 32), (0, 300), (1100, 0), (2100, 0)])
 def test_newcomers_are_served_beside_a_crowd(short_of_files, idle, uploads):
     event = event_of(short_of_files)
@@ -99,10 +107,10 @@ def test_newcomers_are_served_beside_a_crowd(short_of_files, idle, uploads):
         assert newcomer.get("/admin/login/").status_code == 200
 
 
-@pytest.mark.parametrize("fault", [web_faults.stalled_uploads, web_faults.idle_connections])
-def test_traffic_flows_beside_slow_clients(stack, fault):
+@pytest.mark.parametrize("name", ["stalled_uploads", "idle_connections"])
+def test_traffic_flows_beside_slow_clients(stack, name):
     with Traffic(stack) as traffic:
-        balance = reconcile(traffic, FAULTS[fault.__name__].inflict(traffic, 0).risky_spans)
+        balance = reconcile(traffic, FAULTS[name].inflict(traffic, 0).risky_spans)
 
     assert balance.duplicates == 0
 
@@ -117,4 +125,4 @@ def test_large_bodies_leave_no_memory_behind_whether_taken_or_refused(short_of_f
         assert stack.api.post("/api/events/batch", data=body).status_code == status
         sizes.append(stack.web.memory_bytes())
 
-    assert max(sizes) < 400e6
+    assert max(sizes) < MOST_MEMORY_BYTES
