@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test check bench isolation soak requirements
+.PHONY: run demo test check bench isolation soak compat requirements
 
 run: .venv/run.stamp
 	@$(BIN)/python manage.py serve $(ARGS)
@@ -27,6 +27,10 @@ isolation: .venv/dev.stamp
 
 soak: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+# Needs micromamba, mamba or conda.
+compat: .venv/dev.stamp
+	$(BIN)/python -m tests.compat $(ARGS)
 
 # Pins the dependencies that pyproject.toml states.
 requirements: .venv/dev.stamp
