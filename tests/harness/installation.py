@@ -15,8 +15,9 @@ def user_python() -> str:
     """HOOKLANE_TEST_PYTHON names another, as `make compat` does."""
     if chosen := os.environ.get("HOOKLANE_TEST_PYTHON"):
         return chosen
-    # Test processes start side by side, and one of them installs.
-    with (ROOT / "requirements.txt").open() as lock:
+    # Test processes start side by side, and one of them installs. Checkouts may share a `.venv`.
+    (ROOT / ".venv").mkdir(exist_ok=True)
+    with (ROOT / ".venv/user.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(["make", "--silent", ".venv/user/stamp"], cwd=ROOT, check=True)
     return str(ROOT / ".venv/user/bin/python")
