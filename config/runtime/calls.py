@@ -18,8 +18,9 @@ TURNS = 32
 # A body that comes more slowly falls behind, until it is WEB_BODY_TIMEOUT behind.
 SLOWEST_BYTES_A_SECOND = 4096
 
-# Waits for more of a body, and says whether that was the last. A broken connection raises OSError.
-Receive = Callable[[], tuple[bytes, bool]]
+# Waits for more of a body, never for more bytes than are asked for, and says whether that was the last.
+# A broken connection raises OSError.
+Receive = Callable[[int], tuple[bytes, bool]]
 Answer = tuple[str, list[tuple[str, str]], bytes]
 
 watch = ConnectionWatch()
@@ -88,7 +89,7 @@ class _Body:
         _turns.put(None)
         try:
             while held < wanted and not self.is_complete:
-                pieces.append(self._next_piece())
+                pieces.append(self._next_piece(wanted - held))
                 held += len(pieces[-1])
         finally:
             _turns.get()
@@ -105,11 +106,11 @@ class _Body:
         """DRF's view and request refer to each other, and would keep the server's buffer until collected."""
         del self._receive, self._rest
 
-    def _next_piece(self) -> bytes:
+    def _next_piece(self, wanted: int) -> bytes:
         since = time.monotonic() - self._seconds_behind
         wait = watch.waits[self._peer] = watch.uploads[self._peer] = Wait(since)
         try:
-            piece, is_last = self._receive()
+            piece, is_last = self._receive(wanted)
         except OSError:
             self.timed_out = wait.was_cut
             raise

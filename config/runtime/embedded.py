@@ -42,9 +42,10 @@ class _Handler(WSGIHandler):
 def _application(environ: dict[str, Any], start_response: Any) -> list[bytes]:
     stream = environ["wsgi.input"]
 
-    def receive() -> tuple[bytes, bool]:
-        piece = stream.read(PIECE_BYTES)
-        return piece, len(piece) < PIECE_BYTES
+    def receive(wanted: int) -> tuple[bytes, bool]:
+        size = min(wanted, PIECE_BYTES)
+        piece = stream.read(size)
+        return piece, len(piece) < size
 
     peer = environ["REMOTE_ADDR"], int(environ["REMOTE_PORT"])
     status, headers, content = calls.answer(environ, peer, receive)

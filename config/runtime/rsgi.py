@@ -26,7 +26,7 @@ _UNPREFIXED = {"content-type": "CONTENT_TYPE", "content-length": "CONTENT_LENGTH
 def application(scope: Scope, protocol: Any) -> None:
     reader = protocol.reader()
 
-    def receive() -> tuple[bytes, bool]:
+    def receive(_wanted: int) -> tuple[bytes, bool]:
         try:
             return reader.read()
         except RSGIReadError:
