@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from django.core.handlers.exception import response_for_exception
-from django.core.handlers.wsgi import WSGIRequest, get_path_info
+from django.core.handlers.wsgi import WSGIRequest
 from django.core.wsgi import get_wsgi_application
 from django.http import HttpRequest, HttpResponse
 from django.urls import Resolver404, ResolverMatch, resolve
@@ -28,10 +28,11 @@ tune_collector()
 
 
 def application(environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-    route = _short_cut(get_path_info(environ))
+    # A copy, since a request rewrites the path in it.
+    request = WSGIRequest(environ.copy())
+    route = _short_cut(request.path_info)
     if route is None:
         return _with_middleware(environ, start_response)
-    request = WSGIRequest(environ)
     try:
         if request.path_info not in FOR_ANY_HOST:
             _check_host(environ.get("HTTP_HOST", environ["SERVER_NAME"]))

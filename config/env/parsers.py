@@ -1,13 +1,14 @@
 """Turns the text of an environment variable into Django's settings. A ValueError says what is wrong."""
 
+import re
 from email.utils import parseaddr
 from typing import Any
 
 import environ
-from django.http.request import split_domain_port
 
 from webhooks.conf import items, server_url
 
+_HOST_PATTERN = re.compile(r"\*|[a-z0-9.-]*[a-z0-9]|\[[a-f0-9:.]+\]", re.IGNORECASE | re.ASCII)
 _SMTP_PORTS = {"smtp": 25, "smtp+tls": 587, "smtp+ssl": 465}
 
 
@@ -32,7 +33,7 @@ def log_level(value: str) -> str:
 def host_names(value: str) -> list[str]:
     """Django takes any text, and then refuses every request."""
     names = list(items(value))
-    if not names or any(name != "*" and split_domain_port(name) != (name.lower(), "") for name in names):
+    if not names or not all(map(_HOST_PATTERN.fullmatch, names)):
         raise ValueError(
             "expected host names without a scheme or port, such as hooks.example.com,.example.org"
         )

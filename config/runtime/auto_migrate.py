@@ -7,8 +7,7 @@ from contextlib import closing, contextmanager
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management import call_command
-from django.db import DEFAULT_DB_ALIAS, connection, connections
-from django.db.migrations.executor import MigrationExecutor
+from django.db import DEFAULT_DB_ALIAS, connections
 
 from webhooks.db.connections import borrowed_connection, on_postgresql
 
@@ -51,5 +50,8 @@ def require_tables() -> None:
 
 
 def _lacks_migrations() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+    try:
+        call_command("migrate", "--check", verbosity=0, skip_checks=True)
+    except SystemExit:
+        return True
+    return False

@@ -41,17 +41,19 @@ class PatientConnection(sqlite3.Connection):
         return _patiently(super().execute, query, params)
 
 
+_OPTIONS = {
+    # A deferred transaction that finds the database busy cannot simply try again.
+    "transaction_mode": "IMMEDIATE",
+    "init_command": "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -8000",
+    "timeout": 0,
+    "factory": PatientConnection,
+}
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
-    def get_connection_params(self) -> dict[str, Any]:
-        params = super().get_connection_params()
-        # A deferred transaction that finds the database busy cannot simply try again.
-        self.transaction_mode = "IMMEDIATE"
-        self.init_commands = [
-            "PRAGMA journal_mode = WAL",
-            "PRAGMA synchronous = FULL",
-            "PRAGMA cache_size = -8000",
-        ]
-        return params | {"timeout": 0, "factory": PatientConnection}
+    def __init__(self, settings_dict: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        settings_dict["OPTIONS"] |= _OPTIONS
+        super().__init__(settings_dict, *args, **kwargs)
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
         try:
@@ -62,9 +64,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def create_cursor(self, name: str | None = None) -> PatientCursor:
         return self.connection.cursor(factory=PatientCursor)
 
-    def _close(self) -> None:
+    def close(self) -> None:
         idle = _idle[str(self.settings_dict["NAME"])]
-        if self.connection.in_transaction or self.in_atomic_block or len(idle) >= MAX_IDLE_CONNECTIONS:
-            self.connection.close()
-        else:
+        is_reusable = self.connection and not (self.connection.in_transaction or self.in_atomic_block)
+        if is_reusable and len(idle) < MAX_IDLE_CONNECTIONS and not self.is_in_memory_db():
             idle.append(self.connection)
+            self.connection = None
+        else:
+            super().close()
