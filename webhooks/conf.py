@@ -59,6 +59,8 @@ def conf() -> Conf:
         task_header_prefix=read("TASK_WEBHOOK_HEADER_PREFIX", _header_prefix, "X-BeeOS"),
         max_subscriptions=read("OPEN_WEBHOOK_MAX_SUBSCRIPTIONS", whole_number(1), 1000),
     )
+    # OpenSSL would pass over a file that it cannot read, and deliveries would fail as untrusted.
+    read_environment("SSL_CERT_FILE", _ca_bundle, "")
     if loaded.lease <= loaded.timeout:
         raise ImproperlyConfigured(
             f"WEBHOOK_LEASE ({loaded.lease:g}) must exceed WEBHOOK_TIMEOUT ({loaded.timeout:g}), "

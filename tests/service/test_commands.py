@@ -67,6 +67,7 @@ def test_a_first_serve_keeps_its_secrets_private_prints_credentials_once_and_hol
         ("serve", {"ALLOWED_HOSTS": "https://example.com"}, "ALLOWED_HOSTS"),
         ("serve", {"EMAIL_URL": "mail.example.com"}, "EMAIL_URL"),
         ("serve", {"WEBHOOK_CA_BUNDLE": "missing.pem"}, "WEBHOOK_CA_BUNDLE"),
+        ("worker", SERVERS | SECRETS | {"SSL_CERT_FILE": str(ROOT / "Procfile")}, "SSL_CERT_FILE"),
     ],
 )
 def test_a_bad_setting_stops_start_up_by_its_name(tmp_path, command, env, named):
