@@ -1,5 +1,6 @@
 """examples/host_project, run as docs/django.md says, with no `config` package within its reach."""
 
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -177,6 +178,45 @@ def test_a_slow_call_to_hooklanes_own_views_holds_no_lock_on_the_apps_count(stac
             eventually(lambda: stack.query(waiting))
             assert api.with_key(app.key).get("/api/app-webhooks", timeout=10).status_code == 200
         assert slow.result().status_code == 200
+
+
+def test_a_project_without_use_tz_shows_sends_and_acts_on_the_right_times(postgres, redis, receiver):
+    host = HostProject(postgres)
+    host.processes = [process for process in host.processes if process.name != "own"]
+    with (host.project / "example/settings.py").open("a") as settings:
+        settings.write("USE_TZ = False\n")
+    began = datetime.now(UTC)
+
+    with host, Api(host.url) as browser:
+        app = host.api.make_app()
+        app.publish()
+        hook = app.subscribe(receiver.script("/app", 500, 200))["id"]
+        task = app.make_task()
+        webhook = task.register(receiver.url("/task"))["webhook_id"]
+        task.report("completed")
+        data_of(app.api.post(f"/api/app-webhooks/{hook}/replay-missed", {"since": began.isoformat()}))
+
+        [delivery] = app.wait_for_deliveries()
+        [logged] = task.wait_for_deliveries(webhook)
+        shown = [
+            delivery["createdAt"],
+            delivery["finishedAt"],
+            app.delivery(delivery["id"])["attempts"][0]["createdAt"],
+            app.subscription(hook)["lastDeliveryAt"],
+            logged["created_at"],
+            receiver.wait("/task")[0].json["timestamp"],
+            receiver.wait("/app")[0].json["occurredAt"],
+        ]
+
+        for moment in map(datetime.fromisoformat, shown):
+            assert began - timedelta(seconds=1) < moment < datetime.now(UTC) + timedelta(seconds=1)
+        sweep = "SELECT seen_at FROM webhooks_heartbeat WHERE role = 'beat'"
+        first = eventually(lambda: host.query(sweep), what="a sweep")
+        assert abs(first[0][0] - began) < timedelta(minutes=10)
+        eventually(lambda: host.query(sweep) > first, what="another sweep")
+        browser.log_in(*host.create_operator())
+        assert browser.get("/admin/webhooks/dashboard/").status_code == 200
+        assert not re.search("Traceback|RuntimeWarning", host.logs())
 
 
 def test_task_webhooks_work_too(app, receiver):

@@ -5,39 +5,64 @@ import shutil
 import subprocess
 import sys
 
-from tests.harness.api import Api, eventually
-from tests.harness.installation import ROOT
+import pytest
+
+from tests.harness.api import EVENT_TYPE, Api, data_of, eventually
+from tests.harness.installation import ROOT, user_python
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
 
 SOURCES = ("config", "openplatform", "webhooks")
 
 
-def test_an_installed_wheel_delivers_and_shows_a_styled_admin_from_an_empty_folder(tmp_path, receiver):
-    source, installed, empty = (tmp_path / name for name in ("source", "installed", "empty"))
-    empty.mkdir()
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The folder that the wheel is installed in."""
+    source, installed = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("installed")
     for name in SOURCES:
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--quiet",
-        "--no-deps",
-        "--no-build-isolation",
-        "--no-index",
-    ]
-    subprocess.run([*pip, "--target", installed, source], check=True)
-    files = {path.relative_to(source) for name in SOURCES for path in (source / name).rglob("*.*")}
-    shipped = [re.sub("^config/", "hooklane/", str(path)) for path in files]
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "-q", *offline, "-t", installed, source], check=True
+    )
+    return installed
+
+
+def test_the_wheel_holds_every_file_and_leaves_the_name_config_free(installed):
+    files = [path.relative_to(ROOT) for name in SOURCES for path in (ROOT / name).rglob("*.*")]
+    shipped = [re.sub("^config/", "hooklane/", str(path)) for path in files if path.suffix != ".pyc"]
+
     assert [path for path in shipped if not (installed / path).exists()] == []
     assert not (installed / "config").exists()
 
+
+def test_the_procfile_runs_from_the_wheel_outside_the_checkout(installed, tmp_path, make_procfile, receiver):
+    (tmp_path / "manage.py").symlink_to(installed / "bin/hooklane")
+    stack = make_procfile({"PYTHONPATH": installed}, workers=1, fresh=True, source=tmp_path)
+    app = stack.api.make_app()
+    secret = app.subscribe(receiver.script("/hook", 503, 200))["secret"]
+    # A schema's check runs in a process of its own, which must be found in the wheel too.
+    stack.api.define_event_type(EVENT_TYPE, schema={"required": ["z"]})
+    data = '{"z": 1.10, "a": "Ж\\u0000"}'
+    event = f'{{"type": "{EVENT_TYPE}", "clientId": "{app.client_id}", "data": {data}}}'
+
+    data_of(stack.api.post("/api/events", data=event.encode()), 202)
+
+    for request in receiver.wait(count=2):
+        assert request.is_signed_with(secret)
+        assert request.body.endswith(f'"data":{data}}}'.encode())
+    eventually(lambda: stack.api.get("/readyz").json()["status"] == "ok")
+    assert "Traceback" not in stack.logs()
+
+
+def test_the_wheels_serve_delivers_and_shows_a_styled_admin_from_an_empty_folder(
+    installed, tmp_path, receiver
+):
     port, env = free_port(), {"PYTHONPATH": str(installed), "OPEN_WEBHOOK_ALLOWED_HOSTS": LOOPBACK}
-    serve = Process("serve", [str(installed / "bin/hooklane"), "serve", "--port", str(port)], empty, env)
+    command = [user_python(), str(installed / "bin/hooklane"), "serve", "--port", str(port)]
+    serve = Process("serve", command, tmp_path, env)
     serve.start()
     try:
         key = eventually(lambda: re.search("oag_[0-9a-f]{64}", serve.log()), 90)[0]

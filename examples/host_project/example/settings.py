@@ -26,8 +26,9 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
 ]
 
-# Without the pool, every greenlet of the gevent worker would open a connection of its own.
-DATABASES = {"default": env.db() | {"ATOMIC_REQUESTS": True, "OPTIONS": {"pool": {"max_size": 10}}}}
+# Django's PostgreSQL backend with its pool, made to outlast a failover.
+DATABASES = {"default": env.db(engine="webhooks.db.postgresql") | {"ATOMIC_REQUESTS": True}}
+DATABASES["default"]["OPTIONS"] = {"pool": {"max_size": 10}}
 
 CELERY_BROKER_URL = env("CELERY_BROKER_URL")
 CELERY_RESULT_BACKEND = CELERY_BROKER_URL
