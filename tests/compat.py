@@ -31,7 +31,6 @@ MAIN_JOB = [
     "tests/contract/test_task_webhooks.py",
     "tests/service/test_monitoring.py",
     "tests/service/test_openapi.py::test_the_document_is_valid_and_is_made_without_a_warning",
-    "tests/admin/test_permissions.py",
     "tests/transport/test_trust.py",
     "tests/broker/test_redis_url.py::test_delivery_follows_a_sentinels_failover_over_tls",
     "tests/test_example_project.py",

@@ -12,9 +12,11 @@ _WITH_PORT = re.compile(r"\[(.+)\](?::\d+)?|([\d.]+):\d+")
 IPV6_PREFIX = 64
 
 
-def client_address(request: HttpRequest) -> str:
+def client_address(request: HttpRequest) -> str | None:
     """Each of our proxies adds its caller to X-Forwarded-For. All before that is the client's own text."""
-    nearest = request.META["REMOTE_ADDR"]
+    # A login made from Python comes from no address.
+    if not (nearest := request.META.get("REMOTE_ADDR")):
+        return None
     hops = [*request.headers.get("X-Forwarded-For", "").split(","), nearest]
     try:
         return _normalised(hops[-1 - settings.PROXY_COUNT].strip())
