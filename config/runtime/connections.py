@@ -11,7 +11,7 @@ import resource
 import socket
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -60,7 +60,7 @@ class ConnectionWatch:
         next_look = 0.0
         while True:
             time.sleep(TICK_SECONDS)
-            if time.monotonic() > next_look or self._late_uploads() or self._may_be_full():
+            if time.monotonic() > next_look or self._late_uploads() or len(self._files()) >= self.capacity:
                 self._cut_the_late(port)
                 next_look = time.monotonic() + settings.WEB_IDLE_TIMEOUT / LOOKS_PER_IDLE_TIMEOUT
 
@@ -68,14 +68,6 @@ class ConnectionWatch:
         uploads = self.uploads.copy()
         patience = CROWDED_SECONDS if len(uploads) > MAX_WAITING_UPLOADS else settings.WEB_BODY_TIMEOUT
         return [peer for peer, wait in uploads.items() if time.monotonic() - wait.since > patience]
-
-    def _may_be_full(self) -> bool:
-        """A new file gets the lowest number that is free."""
-        try:
-            os.close(number := os.open(os.devnull, os.O_RDONLY))
-        except OSError:
-            return True
-        return number >= self.capacity
 
     def _cut_the_late(self, port: int) -> None:
         known = list(self.waits)
@@ -101,9 +93,9 @@ class ConnectionWatch:
                 # An upload is still told why.
                 _shut_down(files[peer], peer, socket.SHUT_RD if peer in self.uploads else socket.SHUT_RDWR)
 
-    def _files(self) -> Iterable[int]:
+    def _files(self) -> Sequence[int]:
         try:
-            return map(int, os.listdir("/dev/fd"))
+            return [int(name) for name in os.listdir("/dev/fd")]
         except OSError:
             # Listing them takes one more, so all are in use.
             return range(self._open_files)
