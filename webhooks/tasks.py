@@ -3,16 +3,21 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from typing import Any
 
 from celery import Task, signals
 from django.core.exceptions import ImproperlyConfigured
+from django.db.models.signals import pre_save
+from django.dispatch import receiver
+from django_celery_beat.models import PeriodicTask
 from django_celery_beat.schedulers import DatabaseScheduler
 
 from webhooks.broker import consuming, host, waking
 from webhooks.broker.app import BROKER_ERRORS, QUEUE, app, use_broker
 from webhooks.conf import conf
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
+from webhooks.db.times import for_orm
 from webhooks.engine.maintenance.sweep import SWEEP
 from webhooks.engine.worker import countdowns
 from webhooks.engine.worker.lanes import LaneReport
@@ -22,6 +27,7 @@ logger = logging.getLogger("hooklane.tasks")
 
 # A lane holds a Celery slot while its requests hang. These keep room for dispatch and the sweep.
 SPARE_SLOTS = 100
+LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
 
 worker: Worker
 
@@ -110,6 +116,14 @@ def _join_beat(sender: Any, **_: Any) -> None:
             )
         if sender.app is not app:
             use_broker(host.redis_settings(sender.app.conf))
+
+
+@receiver(pre_save, sender=PeriodicTask)
+def _store_the_sweep_as_due(instance: PeriodicTask, **_: Any) -> None:
+    """Beat would wait for a stored time that seems to lie ahead: one from another host's clock or, without
+    USE_TZ, a local one that it reads as UTC."""
+    if instance.name == SWEEP:
+        instance.last_run_at = for_orm(LONG_AGO)
 
 
 @contextmanager
