@@ -36,7 +36,8 @@ def test_the_systems_store_the_cert_file_and_the_bundle_are_trusted_together(
 ):
     names = ["system", "cert_file", "bundle", "unknown"]
     urls = [serve(tls=server_context(tmp_path / name)).url for name in names]
-    system_file = ssl.get_default_verify_paths().openssl_cafile
+    locate = "import ssl; print(ssl.get_default_verify_paths().openssl_cafile)"
+    system_file = subprocess.check_output([user_python(), "-c", locate], text=True).strip()
     if not os.path.exists(system_file):
         pytest.skip(f"needs the system's CAs in {system_file}")
     sender = start_sender(
