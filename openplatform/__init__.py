@@ -1,16 +1,52 @@
-"""The open platform: apps, keys, subscriptions, and `publish` and `publish_many`."""
+"""The open platform's Python API: publishing, apps, keys, event types and subscriptions."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from openplatform.access.accounts import create_app, delete_app, update_app
+    from openplatform.access.keys import IssuedKey, create_key, delete_key
+    from openplatform.events.catalogue import delete_event_type, put_event_type
     from openplatform.events.publishing import Published, publish, publish_many
+    from openplatform.subscriptions.subscriptions import (
+        create_subscription,
+        delete_subscription,
+        regenerate_secret,
+        send_test,
+        update_subscription,
+    )
 
-__all__ = ["Published", "publish", "publish_many"]
+__all__ = [
+    "IssuedKey",
+    "Published",
+    "create_app",
+    "create_key",
+    "create_subscription",
+    "delete_app",
+    "delete_event_type",
+    "delete_key",
+    "delete_subscription",
+    "publish",
+    "publish_many",
+    "put_event_type",
+    "regenerate_secret",
+    "send_test",
+    "update_app",
+    "update_subscription",
+]
+_MODULES = (
+    "events.publishing",
+    "events.catalogue",
+    "access.accounts",
+    "access.keys",
+    "subscriptions.subscriptions",
+)
 
 
 def __getattr__(name: str) -> Any:
     # Django imports this package before models may be imported.
     if name in __all__:
-        return getattr(import_module("openplatform.events.publishing"), name)
+        modules = (import_module(f"{__name__}.{module}") for module in _MODULES)
+        globals()[name] = next(getattr(module, name) for module in modules if hasattr(module, name))
+        return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

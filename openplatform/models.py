@@ -1,12 +1,17 @@
 import secrets
+from contextlib import suppress
+from operator import attrgetter
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
+from webhooks.credentials import Undecryptable
 from webhooks.models import Endpoint
 
 MAX_SITE_ID = 2**63 - 1
+# What a stored credential reads back as.
+MASK = "••••••••"
 
 
 def new_version() -> int:
@@ -47,6 +52,10 @@ class App(models.Model):
 
     def __str__(self) -> str:
         return self.client_id
+
+    @property
+    def quota(self) -> dict[str, int]:
+        return {"qps": self.quota_qps, "daily": self.quota_daily, "monthly": self.quota_monthly}
 
     @property
     def site_ids(self) -> list[int]:
@@ -131,6 +140,8 @@ class LiveSubscriptions(models.Manager["Subscription"]):
 
 
 class Subscription(Endpoint):
+    """Each field of the API can be read under its name in snake_case, wherever it is stored."""
+
     PROFILE = "app"
 
     class SignMode(models.TextChoices):
@@ -143,6 +154,12 @@ class Subscription(Endpoint):
     events = models.JSONField(default=list, blank=True)
     filter = models.JSONField(default=dict, blank=True)
 
+    client_id = property(attrgetter("app.client_id"))
+    secret = property(attrgetter("credentials.secret"))
+    max_concurrency = property(attrgetter("queue.max_concurrency"))
+    rate_limit = property(attrgetter("queue.rate_limit"))
+    ordered = property(attrgetter("queue.ordered"))
+
     objects = LiveSubscriptions()  # type: ignore[misc]
 
     class Meta:
@@ -150,6 +167,22 @@ class Subscription(Endpoint):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def sign_mode(self) -> str:
+        return self.style
+
+    @sign_mode.setter
+    def sign_mode(self, value: str) -> None:
+        self.style = value
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """With their values masked."""
+        # A list must still open when a key is missing from WEBHOOK_ENCRYPTION_KEYS.
+        with suppress(Undecryptable):
+            return dict.fromkeys(self.credentials.headers, MASK)
+        return {}
 
 
 class ReplayJob(models.Model):

@@ -74,7 +74,7 @@ def test_an_integer_is_a_client_id():
 
 def test_a_project_without_use_tz_gets_right_times_in_and_out(settings, client, app):
     settings.USE_TZ, settings.TIME_ZONE = False, "Asia/Shanghai"
-    client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {keys.create_key(app=None)[1]}"
+    client.defaults["HTTP_AUTHORIZATION"] = f"Bearer {keys.create_key(None).key}"
     soon = datetime.now(UTC) + timedelta(hours=1)
 
     def call(path, body=None):
@@ -103,8 +103,8 @@ def test_a_429_from_a_guarded_view_itself_uses_no_quota(rf, app):
                 raise Throttled
             return Response()
 
-    accounts.update_app(app, quota_monthly=1)
-    headers = {"Authorization": f"Bearer {keys.create_key(app=app, scopes=['shop:view'])[1]}"}
+    accounts.update_app(app, quota={"monthly": 1})
+    headers = {"Authorization": f"Bearer {keys.create_key(app, scopes=['shop:view']).key}"}
 
     answers = [Guarded.as_view()(rf.get(path, headers=headers)) for path in ("/?busy", "/", "/", "/")]
 

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from django.conf import settings
+from django.db.models import Model, QuerySet
 from django.utils.module_loading import import_string
 from rest_framework.request import Request
 
 from webhooks.models import Endpoint
+
+M = TypeVar("M", bound=Model)
 
 VIEW_WEBHOOKS = "open:webhook:view"
 MANAGE_WEBHOOKS = "open:webhook:manage"
@@ -26,8 +29,9 @@ class Caller:
     client_id: str | None
     scopes: frozenset[str]
 
-    def reaches(self, tenant_id: int) -> bool:
-        return self.tenant_id in (None, tenant_id)
+    def own(self, rows: QuerySet[M], tenant_field: str) -> QuerySet[M]:
+        """For a subject's `visible_to(caller)`, which is how every door reads rows."""
+        return rows if self.tenant_id is None else rows.filter(**{tenant_field: self.tenant_id})
 
     def holds(self, *any_of: str) -> bool:
         return not self.scopes.isdisjoint([*any_of, EVERY_SCOPE])
@@ -35,6 +39,10 @@ class Caller:
     def url_of(self, endpoint: Endpoint) -> str:
         """A URL can be a credential, so only a caller who may change it sees it whole."""
         return endpoint.url_or_masked if self.holds(MANAGE_WEBHOOKS) else endpoint.masked_url
+
+
+# Whom the admin calls as. Django's permissions decide which pages an operator gets.
+PLATFORM = Caller(None, None, frozenset([EVERY_SCOPE]))
 
 
 class Gate(Protocol):

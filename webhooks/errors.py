@@ -50,6 +50,10 @@ class Unknown(Invalid):
         return super().worded(str)
 
 
+class Missing(Invalid):
+    pass
+
+
 class InvalidJson(Invalid):
     pass
 
@@ -58,8 +62,16 @@ class Forbidden(Refusal):
     status = 403
 
 
+class NotOwn(FieldRefusal, Forbidden):
+    """An argument names another app."""
+
+
 class NotFound(Refusal, LookupError):
     status = 404
+
+
+class NoSuchRow(Invalid, NotFound):
+    """An argument names a row that doesn't exist."""
 
 
 class Conflict(FieldRefusal):

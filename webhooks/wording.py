@@ -11,6 +11,10 @@ def camel_case(name: str) -> str:
     return re.sub("_([a-z])", lambda found: found[1].upper(), name)
 
 
+def snake_case(name: str) -> str:
+    return re.sub("([A-Z])", r"_\1", name).lower()
+
+
 def printable(text: str) -> str:
     """One line, so that a user's text can neither pass for a line of ours nor drive a terminal."""
     return "".join(character if character.isprintable() else " " for character in text)

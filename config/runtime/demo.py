@@ -4,10 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 
-from openplatform.access.accounts import create_app
-from openplatform.events.catalogue import put_event_type
-from openplatform.events.publishing import publish
-from openplatform.subscriptions.subscriptions import create_subscription
+from openplatform import create_app, create_subscription, publish, put_event_type
 from webhooks.conf import conf
 from webhooks.listener import Listener
 
@@ -47,9 +44,10 @@ def set_up(receiver: DemoReceiver) -> None:
     os.environ.update(OPEN_WEBHOOK_ALLOWED_HOSTS=receiver.address, OPEN_WEBHOOK_RETRY_DELAYS=RETRY_DELAYS)
     conf.cache_clear()
     app = create_app(name="Demo shop", client_id=CLIENT_ID)
-    _, receiver.secret = create_subscription(
+    subscription = create_subscription(
         app, name="Demo receiver", url=f"http://{receiver.address}/orders", events=["order.*"]
     )
+    receiver.secret = subscription.secret
     for code, data in EVENTS.items():
         put_event_type(code, label=code.replace(".", " ").capitalize())
         publish(code, data, client_id=CLIENT_ID)

@@ -9,8 +9,9 @@ from django.http import HttpRequest
 from django.utils import timezone
 
 from openplatform.access import accounts, keys
-from openplatform.admin.shared import AppField, by_app
+from openplatform.admin.shared import by_app
 from openplatform.models import ApiKey, App
+from webhooks.access import PLATFORM
 from webhooks.admin import display, filters
 from webhooks.admin.forms import EditForm, OperationForm, TimeField, WordsField, changes
 from webhooks.admin.operations import Done, operation
@@ -19,24 +20,25 @@ from webhooks.models import Delivery
 
 
 def _quota(label: str) -> forms.IntegerField:
-    return forms.IntegerField(
-        label=label, min_value=0, max_value=accounts.MAX_QUOTA, initial=0, help_text="0 is unlimited."
-    )
+    return forms.IntegerField(label=label, initial=0, help_text="0 is unlimited.")
 
 
 class AppFields(OperationForm):
-    name = forms.CharField(max_length=200)
-    owner_email = forms.EmailField(
-        label="Owner's mail", max_length=254, required=False, help_text="Told of final failures."
-    )
+    name = forms.CharField()
+    owner_email = forms.CharField(label="Owner's mail", required=False, help_text="Told of final failures.")
     site_ids = WordsField(forms.IntegerField(), label="Sites", help_text="Whose events the app may get.")
     quota_qps = _quota("Calls a second")
     quota_daily = _quota("Calls a day")
     quota_monthly = _quota("Calls a month")
 
 
+def _with_quota(fields: dict[str, Any]) -> dict[str, Any]:
+    caps = {name.removeprefix("quota_"): cap for name, cap in fields.items() if name.startswith("quota_")}
+    return {name: value for name, value in fields.items() if not name.startswith("quota_")} | {"quota": caps}
+
+
 class NewAppForm(AppFields):
-    client_id = forms.CharField(required=False, help_text="Left empty, one is made up.")
+    client_id = forms.CharField(required=False, empty_value=None, help_text="Left empty, one is made up.")
     field_order = ("name", "client_id")
 
 
@@ -45,8 +47,10 @@ class EditAppForm(EditForm, AppFields):
 
 
 class KeyForm(OperationForm):
-    app = AppField(required=False, help_text="Its client id. Left empty, the key is a platform key.")
-    name = forms.CharField(max_length=200, required=False)
+    app = forms.CharField(
+        required=False, empty_value=None, help_text="Its client id. Left empty, the key is a platform key."
+    )
+    name = forms.CharField(required=False)
     scopes = WordsField(
         forms.CharField(),
         help_text=f"Left empty, an app's key gets {' and '.join(keys.APP_SCOPES)}, "
@@ -60,6 +64,9 @@ class AppPages(Pages):
     list_display = ("client_id", "name", "owner_email", display.time_column("created_at", "Created"))
     search_fields = ("client_id", "name")
 
+    def get_queryset(self, request: HttpRequest) -> QuerySet[App]:
+        return accounts.visible_to(PLATFORM)
+
     def facts(self, app: App) -> dict[str, object]:
         caps = {"second": app.quota_qps, "day": app.quota_daily, "month": app.quota_monthly}
         return {
@@ -71,9 +78,9 @@ class AppPages(Pages):
         }
 
     def details(self, request: HttpRequest, app: App) -> dict[str, Any]:
-        def links(model: str, adding: str) -> dict[str, str]:
+        def links(model: str, adding: str, app_field: str) -> dict[str, str]:
             return {
-                adding: self.adding_url(request, model, app=app.client_id),
+                adding: self.adding_url(request, model, **{app_field: app.client_id}),
                 "All": display.page_url(model, app=app.pk),
             }
 
@@ -86,7 +93,7 @@ class AppPages(Pages):
                 "All deliveries": "webhooks_delivery",
             }.items()
         }
-        subscribe = links("openplatform_subscription", "Add a subscription")
+        subscribe = links("openplatform_subscription", "Add a subscription", "client_id")
         return {
             "tables": [
                 self.table(request, "Subscriptions", app.subscriptions.all(), omit="of_app", links=subscribe),
@@ -95,7 +102,7 @@ class AppPages(Pages):
                     "Keys",
                     app.keys.all(),
                     omit="of_app",
-                    links=links("openplatform_apikey", "Issue a key"),
+                    links=links("openplatform_apikey", "Issue a key", "app"),
                 ),
                 self.table(
                     request,
@@ -109,12 +116,12 @@ class AppPages(Pages):
 
     @operation("Add an app", form=NewAppForm, for_list=True)
     def add(self, request: HttpRequest, **fields: Any) -> Done:
-        app = accounts.create_app(**fields)
+        app = accounts.create_app(**_with_quota(fields))
         return Done(f"Added the app {app}.", made=app)
 
     @operation("Edit", form=EditAppForm)
     def edit(self, request: HttpRequest, app: App, **fields: Any) -> Done:
-        accounts.update_app(app, **fields)
+        accounts.update_app(app, **_with_quota(fields))
         return Done(changes(fields))
 
     @operation(
@@ -170,8 +177,9 @@ class KeyPages(Pages):
 
     @operation("Issue a key", form=KeyForm, for_list=True)
     def add(self, request: HttpRequest, scopes: list[str], **fields: Any) -> Done:
-        row, key = keys.create_key(scopes=scopes or None, **fields)
-        return Done(f"Issued the key {row}", made=row, secret=key)
+        issued = keys.create_key(scopes=scopes or None, **fields)
+        row = ApiKey.objects.get(pk=issued.id)
+        return Done(f"Issued the key {row}", made=row, secret=issued.key)
 
     @operation(
         "Revoke",
@@ -180,5 +188,5 @@ class KeyPages(Pages):
         dangerous=True,
     )
     def revoke(self, request: HttpRequest, key: ApiKey) -> Done:
-        keys.revoke_key(key)
+        keys.delete_key(key)
         return Done("Revoked the key.")

@@ -16,10 +16,8 @@ from webhooks.errors import Conflict
 
 
 class TypeFields(OperationForm):
-    label = forms.CharField(max_length=200, required=False)
-    description = forms.CharField(
-        max_length=catalogue.LONGEST_DESCRIPTION, required=False, widget=forms.Textarea({"rows": 3})
-    )
+    label = forms.CharField(required=False)
+    description = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
     schema = JsonField(rows=12, help_text="A JSON Schema that the data of each event must meet.")
 
 
@@ -65,3 +63,13 @@ class EventTypePages(Pages):
     def edit(self, request: HttpRequest, kind: EventType, **fields: Any) -> Done:
         catalogue.put_event_type(kind.code, **fields)
         return Done(changes(fields))
+
+    @operation(
+        "Delete",
+        note="Only a type that no event and no subscription uses can be deleted.",
+        offered=lambda kind: kind.code not in catalogue.BUILT_IN,
+        dangerous=True,
+    )
+    def delete(self, request: HttpRequest, kind: EventType) -> Done:
+        catalogue.delete_event_type(kind.code)
+        return Done(f"Deleted the type {kind}.")

@@ -2,9 +2,12 @@
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet
+from django.http import HttpRequest
 
 from openplatform.admin.shared import by_app
 from openplatform.models import Notice
+from openplatform.notices import notices
+from webhooks.access import PLATFORM
 from webhooks.admin import display, filters
 from webhooks.admin.logs import LogPages
 
@@ -16,6 +19,9 @@ class NoticePages(LogPages):
         filters.one_of("kind", "kind", {"disabled": ("Auto-disables", Q(auto_disabled=True))}),
         by_app(lambda pk: Q(app_id=pk)),
     )
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Notice]:
+        return notices.visible_to(PLATFORM)
 
     def with_related(self, rows: QuerySet[Notice]) -> QuerySet[Notice]:
         return rows.select_related("app")

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from typing import Any
 
-from django import forms
 from django.contrib.admin import SimpleListFilter
 from django.db.models import Q
 from django.utils import timezone
@@ -12,17 +10,6 @@ from django.utils import timezone
 from openplatform.models import App
 from webhooks.admin import filters
 from webhooks.admin.forms import OperationForm, TimeField
-
-
-class AppField(forms.CharField):
-    """Typed, since a list to choose from would grow with the platform."""
-
-    def clean(self, value: Any) -> App | None:
-        client_id = super().clean(value)
-        app = App.objects.filter(client_id=client_id).first()
-        if client_id and app is None:
-            raise forms.ValidationError("There is no app with this client id.")
-        return app
 
 
 class SpanForm(OperationForm):

@@ -5,11 +5,13 @@ from typing import Any
 from django import forms
 from django.contrib import admin
 from django.db.models import F, Q, QuerySet
+from django.forms.utils import pretty_name
 from django.http import HttpRequest
 
-from openplatform.admin.shared import AppField, SpanForm, by_app
-from openplatform.models import App, ReplayJob, Subscription
-from openplatform.subscriptions import replays, subscriptions
+from openplatform.admin.shared import SpanForm, by_app
+from openplatform.models import ReplayJob, Subscription
+from openplatform.subscriptions import replays, rules, subscriptions
+from webhooks.access import PLATFORM
 from webhooks.admin import display, filters
 from webhooks.admin.forms import EditForm, JsonField, OperationForm, SecretField, WordsField, changes
 from webhooks.admin.operations import Done, operation
@@ -17,17 +19,17 @@ from webhooks.admin.pages import PANEL_ROWS, Pages, Table
 from webhooks.credentials import Undecryptable
 from webhooks.models import Delivery
 
-ENABLED, DISABLED = subscriptions.STATUSES
+ENABLED, DISABLED = rules.STATUSES
 
 
 class SubscriptionFields(OperationForm):
-    fields_by_argument = {"sign_mode": "style", "client_id": "app"}
+    """The page of a subscription shows these too."""
 
-    name = forms.CharField(max_length=200)
+    name = forms.CharField()
     url = forms.CharField(label="URL")
     events = WordsField(forms.CharField(), help_text="Types, or wildcards such as cms.*. Empty means all.")
     filter = JsonField(rows=4, help_text='Such as {"order.status": ["paid", "shipped"]}.')
-    style = forms.ChoiceField(label="Sign mode", choices=Subscription.SignMode)
+    sign_mode = forms.ChoiceField(choices=Subscription.SignMode)
     headers = JsonField(rows=4, help_text='Such as {"X-Token": "..."}. A masked value stays as it is.')
     max_concurrency = forms.IntegerField(label="Requests at once", initial=100)
     rate_limit = forms.IntegerField(
@@ -35,28 +37,17 @@ class SubscriptionFields(OperationForm):
     )
     ordered = forms.BooleanField(required=False, help_text="One at a time, in the order of publishing.")
 
-    def clean_headers(self) -> dict[str, str]:
-        headers = self.cleaned_data["headers"] or {}
-        if not isinstance(headers, dict) or not all(isinstance(value, str) for value in headers.values()):
-            raise forms.ValidationError("must be an object whose values are strings")
-        return headers
-
 
 class NewSubscriptionForm(SubscriptionFields):
-    app = AppField(help_text="Its client id.")
+    client_id = forms.CharField(label="App", help_text="Its client id.")
     secret = SecretField(help_text="Left empty, one is made up.")
-    field_order = ("app",)
+    field_order = ("client_id",)
 
 
 class EditSubscriptionForm(EditForm, SubscriptionFields):
     def current_values(self, row: Subscription) -> dict[str, Any]:
-        return {
-            **{name: getattr(row, name) for name in ("name", "events", "style")},
-            "url": row.url_or_masked,
-            **{name: getattr(row.queue, name) for name in ("max_concurrency", "rate_limit", "ordered")},
-            "filter": row.filter or None,
-            "headers": subscriptions.masked_headers(row) or None,
-        }
+        # `url` raises while its key is missing, and this form is where a new one is set.
+        return {name: getattr(row, "url_or_masked" if name == "url" else name) for name in self.fields}
 
 
 class NewSecretForm(OperationForm):
@@ -99,7 +90,7 @@ class SubscriptionPages(Pages):
     search_fields = ("name", "app__client_id")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Subscription]:
-        return Subscription.objects.select_related("app", "queue", "health")
+        return subscriptions.visible_to(PLATFORM)
 
     @admin.display(description="App")
     def of_app(self, subscription: Subscription) -> str:
@@ -120,18 +111,17 @@ class SubscriptionPages(Pages):
         return subscription.consecutive_failures
 
     def facts(self, subscription: Subscription) -> dict[str, object]:
-        queue = subscription.queue
-        limits = ["In order" if queue.ordered else f"{queue.max_concurrency:,} at once"]
-        limits += [f"{queue.rate_limit:,} a second"] if queue.rate_limit else []
+        settings = {
+            str(field.label or pretty_name(name)): _setting(getattr(subscription, name))
+            for name, field in SubscriptionFields.base_fields.items()
+            if name not in ("name", "url")
+        }
         return {
             "Status": self.state(subscription),
             "URL": self.address(subscription),
             "App": subscription.app,
-            "Events": display.codes(subscription.events) or "All",
-            "Filter": display.code(display.indented(subscription.filter)) if subscription.filter else None,
-            "Sign mode": subscription.style,
-            "Headers": display.codes(subscriptions.masked_headers(subscription)),
-            "Limits": ", ".join(limits),
+            **settings,
+            "Events": settings["Events"] or "All",
             "Failures in a row": subscription.consecutive_failures,
             "Last delivery": subscription.last_delivery_at,
             "Created": subscription.created_at,
@@ -145,9 +135,9 @@ class SubscriptionPages(Pages):
         }
 
     @operation("Add a subscription", form=NewSubscriptionForm, for_list=True)
-    def add(self, request: HttpRequest, app: App, **fields: Any) -> Done:
-        subscription, secret = subscriptions.create_subscription(app, **fields)
-        return Done("Added the subscription. Its requests are signed with this secret.", subscription, secret)
+    def add(self, request: HttpRequest, **fields: Any) -> Done:
+        made = subscriptions.create_subscription(**fields)
+        return Done("Added the subscription. Its requests are signed with this secret.", made, made.secret)
 
     @operation("Enable", offered=lambda row: not is_enabled(row), in_bulk=True)
     def enable(self, request: HttpRequest, subscription: Subscription) -> Done:
@@ -200,6 +190,12 @@ class SubscriptionPages(Pages):
     def delete(self, request: HttpRequest, subscription: Subscription) -> Done:
         subscriptions.delete_subscription(subscription)
         return Done("Deleted the subscription.")
+
+
+def _setting(value: object) -> object:
+    if isinstance(value, dict):
+        return display.code(display.indented(value)) if value else None
+    return display.codes(value) if isinstance(value, list) else value
 
 
 def _trouble(subscription: Subscription) -> str:

@@ -8,51 +8,42 @@ from rest_framework.request import Request
 
 from openplatform.access import accounts, keys
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, answers, found, page_of, success
-from openplatform.models import App
+from openplatform.models import ApiKey, App
+from webhooks.access import Caller
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import ClientId, StrictSerializer, Text, Time
+from webhooks.api.fields import Body, Time
+from webhooks.validation import LONGEST_NAME
 
 
-class QuotaSerializer(StrictSerializer):
-    qps = serializers.IntegerField(
-        source="quota_qps", min_value=0, max_value=accounts.MAX_QUOTA, required=False
-    )
-    daily = serializers.IntegerField(
-        source="quota_daily", min_value=0, max_value=accounts.MAX_QUOTA, required=False
-    )
-    monthly = serializers.IntegerField(
-        source="quota_monthly", min_value=0, max_value=accounts.MAX_QUOTA, required=False
-    )
+class QuotaSerializer(Body):
+    qps = serializers.IntegerField(min_value=0, max_value=accounts.MAX_QUOTA, required=False)
+    daily = serializers.IntegerField(min_value=0, max_value=accounts.MAX_QUOTA, required=False)
+    monthly = serializers.IntegerField(min_value=0, max_value=accounts.MAX_QUOTA, required=False)
 
 
-class AppSerializer(StrictSerializer):
-    clientId = ClientId(source="client_id", required=False)
-    name = Text(max_length=200)
-    ownerEmail = serializers.EmailField(
-        source="owner_email", max_length=254, required=False, allow_blank=True, allow_null=True
-    )
-    quota = QuotaSerializer(source="*", required=False)
+class AppSerializer(Body):
+    clientId = serializers.CharField(required=False)
+    name = serializers.CharField(max_length=LONGEST_NAME)
+    ownerEmail = serializers.EmailField(required=False, allow_blank=True, allow_null=True)
+    quota = QuotaSerializer(required=False)
     siteIds = serializers.ListField(
-        source="site_ids", child=serializers.IntegerField(min_value=1, max_value=MAX_ID), required=False
+        child=serializers.IntegerField(min_value=1, max_value=MAX_ID), required=False
     )
-    createdAt = Time(source="created_at", read_only=True)
-    updatedAt = Time(source="updated_at", read_only=True)
-
-    def validate_ownerEmail(self, value: str | None) -> str:
-        return value or ""
+    createdAt = Time(read_only=True)
+    updatedAt = Time(read_only=True)
 
 
-class KeySerializer(StrictSerializer):
+class KeySerializer(Body):
     id = serializers.IntegerField(read_only=True)
-    name = Text(max_length=200, required=False, allow_blank=True)
-    prefix = Text(read_only=True)
-    scopes = serializers.ListField(child=Text(), max_length=200, required=False)
-    expiresAt = Time(source="expires_at", required=False, allow_null=True)
-    createdAt = Time(source="created_at", read_only=True)
+    name = serializers.CharField(max_length=LONGEST_NAME, required=False, allow_blank=True)
+    prefix = serializers.CharField(read_only=True)
+    scopes = serializers.ListField(child=serializers.CharField(), max_length=keys.MAX_SCOPES, required=False)
+    expiresAt = Time(required=False, allow_null=True)
+    createdAt = Time(read_only=True)
 
 
 class CreatedKeySerializer(KeySerializer):
-    key = Text()
+    key = serializers.CharField()
 
 
 class AppViewSet(AppApiViewSet):
@@ -65,15 +56,15 @@ class AppViewSet(AppApiViewSet):
 
     @extend_schema(summary="List apps", parameters=[PageQuery], responses=answers(page_of(AppSerializer)))
     def list(self, request: Request) -> JsonResponse:
-        return self.page(App.objects.prefetch_related("grants"), AppSerializer)
+        return self.page(accounts.visible_to(self.caller).prefetch_related("grants"), AppSerializer)
 
     @extend_schema(summary="Add an app", request=AppSerializer, responses=answers(AppSerializer))
     def create(self, request: Request) -> JsonResponse:
-        return success(AppSerializer(accounts.create_app(**self.validated(AppSerializer))).data)
+        return success(AppSerializer(accounts.create_app(**self.arguments(AppSerializer))).data)
 
     @extend_schema(summary="Show an app", responses=answers(AppSerializer))
     def retrieve(self, request: Request, client_id: str) -> JsonResponse:
-        return success(AppSerializer(_app(client_id)).data)
+        return success(AppSerializer(_app(self.caller, client_id)).data)
 
     @extend_schema(
         summary="Change the fields given",
@@ -81,14 +72,16 @@ class AppViewSet(AppApiViewSet):
         responses=answers(AppSerializer),
     )
     def update(self, request: Request, client_id: str) -> JsonResponse:
-        app = accounts.update_app(_app(client_id), **self.validated(AppSerializer, partial=True))
-        return success(AppSerializer(app).data)
+        app, fields = _app(self.caller, client_id), self.arguments(AppSerializer, partial=True)
+        # It never changes, but may be sent back with the rest.
+        fields.pop("client_id", None)
+        return success(AppSerializer(accounts.update_app(app, **fields)).data)
 
     partial_update = update
 
     @extend_schema(summary="Delete an app", responses=answers())
     def destroy(self, request: Request, client_id: str) -> JsonResponse:
-        accounts.delete_app(_app(client_id))
+        accounts.delete_app(_app(self.caller, client_id))
         return success(None)
 
 
@@ -100,24 +93,24 @@ class KeyViewSet(AppApiViewSet):
         summary="List an app's keys", parameters=[PageQuery], responses=answers(page_of(KeySerializer))
     )
     def list(self, request: Request, client_id: str) -> JsonResponse:
-        return self.page(_keys(client_id), KeySerializer)
+        return self.page(_keys(self.caller, client_id), KeySerializer)
 
     @extend_schema(
         summary="Issue a key, shown once", request=KeySerializer, responses=answers(CreatedKeySerializer)
     )
     def create(self, request: Request, client_id: str) -> JsonResponse:
-        row, key = keys.create_key(app=_app(client_id), **self.validated(KeySerializer))
-        return success({**KeySerializer(row).data, "key": key})
+        issued = keys.create_key(_app(self.caller, client_id), **self.arguments(KeySerializer))
+        return success({**KeySerializer(ApiKey.objects.get(pk=issued.id)).data, "key": issued.key})
 
     @extend_schema(summary="Revoke a key", responses=answers())
     def destroy(self, request: Request, client_id: str, pk: str) -> JsonResponse:
-        keys.revoke_key(found(_keys(client_id), "key", pk=pk))
+        keys.delete_key(found(_keys(self.caller, client_id), "key", pk=pk))
         return success(None)
 
 
-def _app(client_id: str) -> App:
-    return found(App.objects.all(), "app", client_id=client_id)
+def _app(caller: Caller, client_id: str) -> App:
+    return found(accounts.visible_to(caller), "app", client_id=client_id)
 
 
-def _keys(client_id: str) -> Any:
-    return _app(client_id).keys.filter(revoked_at=None)
+def _keys(caller: Caller, client_id: str) -> Any:
+    return _app(caller, client_id).keys.filter(revoked_at=None)

@@ -74,9 +74,6 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
     def spell(self, argument: str) -> str:
         return camel_case(argument)
 
-    def own(self, rows: QuerySet[M], app_field: str) -> QuerySet[M]:
-        return rows if self.caller.tenant_id is None else rows.filter(**{app_field: self.caller.tenant_id})
-
     def query_parameters(self) -> Collection[str]:
         return [*PageQuery().fields, *self.filterset_class.base_filters] if self.action == "list" else []
 

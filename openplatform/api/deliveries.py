@@ -15,7 +15,7 @@ from openplatform.api.filters import IdFilter, WordFilter, text_filter, uuid_fil
 from openplatform.subscriptions import deliveries
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, Caller, gate
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import StrictSerializer, Text, Time
+from webhooks.api.fields import Body, Time
 from webhooks.api.schema import shape
 from webhooks.models import Attempt, Delivery
 
@@ -34,13 +34,13 @@ class Status(serializers.ChoiceField):
         return next(word for word, state in STATES.items() if state == value)
 
 
-class AttemptSerializer(serializers.Serializer[Attempt]):
+class AttemptSerializer(Body):
     attempt = serializers.IntegerField(source="number")
-    responseStatus = serializers.IntegerField(source="response_status", allow_null=True)
+    responseStatus = serializers.IntegerField(allow_null=True)
     responseBody = serializers.SerializerMethodField()
     errorMessage = serializers.SerializerMethodField()
-    durationMs = serializers.IntegerField(source="duration_ms")
-    createdAt = Time(source="created_at")
+    durationMs = serializers.IntegerField()
+    createdAt = Time()
 
     def get_responseBody(self, attempt: Attempt) -> str | None:
         return None if attempt.response_status is None else attempt.response_body
@@ -49,11 +49,11 @@ class AttemptSerializer(serializers.Serializer[Attempt]):
         return attempt.error or None
 
 
-class DeliverySerializer(serializers.Serializer[Any]):
+class DeliverySerializer(Body):
     id = serializers.IntegerField()
     subscriptionId = serializers.IntegerField(source="endpoint_id")
-    clientId = Text(source="endpoint.subscription.app.client_id")
-    eventType = Text(source="event_type")
+    clientId = serializers.CharField(source="endpoint.subscription.app.client_id")
+    eventType = serializers.CharField()
     eventId = serializers.UUIDField(source="event.uuid")
     status = Status(list(STATES), source="state")
     attempt = serializers.IntegerField(source="attempt_count")
@@ -63,8 +63,8 @@ class DeliverySerializer(serializers.Serializer[Any]):
     errorMessage = serializers.SerializerMethodField()
     durationMs = serializers.IntegerField(source="last_attempt.duration_ms", allow_null=True)
     nextRetryAt = Time(source="next_attempt_at", allow_null=True)
-    finishedAt = Time(source="finished_at", allow_null=True)
-    createdAt = Time(source="created_at")
+    finishedAt = Time(allow_null=True)
+    createdAt = Time()
 
     def get_requestUrl(self, delivery: Delivery) -> str:
         last = delivery.last_attempt
@@ -92,9 +92,11 @@ class DeliveryFilters(FilterSet):
     eventId = uuid_filter("event__uuid")
 
 
-class BatchRetrySerializer(StrictSerializer):
+class BatchRetrySerializer(Body):
     ids = serializers.ListField(
-        child=serializers.IntegerField(min_value=1, max_value=MAX_ID), min_length=1, max_length=100
+        child=serializers.IntegerField(min_value=1, max_value=MAX_ID),
+        min_length=1,
+        max_length=deliveries.MOST_RETRIED_AT_ONCE,
     )
 
 
@@ -103,7 +105,7 @@ Scheduled = shape("Scheduled", scheduled=serializers.IntegerField())
 
 
 def shown_deliveries(caller: Caller) -> QuerySet[Delivery]:
-    rows = deliveries.visible_to(caller.tenant_id).select_related("event", "endpoint__subscription__app")
+    rows = deliveries.visible_to(caller).select_related("event", "endpoint__subscription__app")
     return rows.defer("event__body").prefetch_related("attempts")
 
 
@@ -134,7 +136,7 @@ class DeliveryViewSet(AppApiViewSet):
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, pk: str) -> JsonResponse:
         self.refuse_fields()
-        deliveries.retry(found(deliveries.visible_to(self.caller.tenant_id), "delivery", pk=pk))
+        deliveries.retry(found(deliveries.visible_to(self.caller), "delivery", pk=pk))
         return success({"deliveryId": int(pk)})
 
     @extend_schema(
@@ -142,7 +144,5 @@ class DeliveryViewSet(AppApiViewSet):
     )
     @action(detail=False, methods=["post"], url_path="batch-retry")
     def batch_retry(self, request: Request) -> JsonResponse:
-        chosen = deliveries.visible_to(self.caller.tenant_id).filter(
-            pk__in=self.validated(BatchRetrySerializer)["ids"]
-        )
-        return success({"scheduled": deliveries.retry_many(chosen)})
+        visible = deliveries.visible_to(self.caller)
+        return success({"scheduled": deliveries.retry_many(visible, **self.arguments(BatchRetrySerializer))})

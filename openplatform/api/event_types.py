@@ -9,13 +9,16 @@ from openplatform.api.base import AppApiViewSet, PageQuery, answers, found, page
 from openplatform.events import catalogue
 from openplatform.models import EventType
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import StrictSerializer, Text
+from webhooks.api.fields import Body
+from webhooks.validation import LONGEST_NAME
 
 
-class EventTypeSerializer(StrictSerializer):
-    code = Text(read_only=True)
-    label = Text(max_length=200, required=False, allow_blank=True)  # type: ignore[assignment]
-    description = Text(max_length=catalogue.LONGEST_DESCRIPTION, required=False, allow_blank=True)
+class EventTypeSerializer(Body):
+    code = serializers.CharField(read_only=True)
+    label = serializers.CharField(max_length=LONGEST_NAME, required=False, allow_blank=True)  # type: ignore[assignment]
+    description = serializers.CharField(
+        max_length=catalogue.LONGEST_DESCRIPTION, required=False, allow_blank=True
+    )
     schema = serializers.JSONField(required=False, allow_null=True)
 
 
@@ -24,7 +27,7 @@ class EventTypeViewSet(AppApiViewSet):
     lookup_field = "code"
     # A code may hold slashes.
     lookup_value_regex = ".*[^/]"
-    scopes = {"list": [], "retrieve": [], "update": [MANAGE_APPS]}
+    scopes = {"list": [], "retrieve": [], "update": [MANAGE_APPS], "destroy": [MANAGE_APPS]}
 
     @extend_schema(
         summary="List event types", parameters=[PageQuery], responses=answers(page_of(EventTypeSerializer))
@@ -43,5 +46,10 @@ class EventTypeViewSet(AppApiViewSet):
     )
     def update(self, request: Request, code: str) -> JsonResponse:
         return success(
-            EventTypeSerializer(catalogue.put_event_type(code, **self.validated(EventTypeSerializer))).data
+            EventTypeSerializer(catalogue.put_event_type(code, **self.arguments(EventTypeSerializer))).data
         )
+
+    @extend_schema(summary="Delete an event type that nothing uses", responses=answers())
+    def destroy(self, request: Request, code: str) -> JsonResponse:
+        catalogue.delete_event_type(code)
+        return success(None)

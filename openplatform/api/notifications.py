@@ -12,18 +12,18 @@ from openplatform.models import Notice
 from openplatform.notices import notices
 from webhooks.access import VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import Text, Time
+from webhooks.api.fields import Body, Time
 
 
-class NoticeSerializer(serializers.Serializer[Notice]):
+class NoticeSerializer(Body):
     id = serializers.IntegerField()
-    clientId = Text(source="app.client_id")
-    type = Text()
-    subscriptionId = serializers.IntegerField(source="subscription_id")
-    deliveryId = serializers.IntegerField(source="delivery_id")
-    detail = Text()
-    autoDisabled = serializers.BooleanField(source="auto_disabled")
-    createdAt = Time(source="created_at")
+    clientId = serializers.CharField(source="app.client_id")
+    type = serializers.CharField()
+    subscriptionId = serializers.IntegerField()
+    deliveryId = serializers.IntegerField()
+    detail = serializers.CharField()
+    autoDisabled = serializers.BooleanField()
+    createdAt = Time()
 
 
 class NoticeFilters(FilterSet):
@@ -42,5 +42,5 @@ class NoticeViewSet(AppApiViewSet):
         summary="List notices", parameters=[PageQuery], responses=answers(page_of(NoticeSerializer))
     )
     def list(self, request: Request) -> JsonResponse:
-        rows = notices.visible_to(self.caller.tenant_id).select_related("app")
+        rows = notices.visible_to(self.caller).select_related("app")
         return self.page(rows, NoticeSerializer)

@@ -10,67 +10,54 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
+from openplatform.access import accounts
 from openplatform.api.base import AppApiViewSet, PageQuery, answers, found, page_of, success
 from openplatform.api.deliveries import DeliveryId
 from openplatform.api.event_types import EventTypeSerializer
 from openplatform.api.filters import WordFilter, text_filter
-from openplatform.models import App, EventType, ReplayJob, Subscription
+from openplatform.events.catalogue import MAX_TOPICS
+from openplatform.models import MASK, EventType, ReplayJob, Subscription
 from openplatform.subscriptions import replays, subscriptions
-from openplatform.subscriptions.subscriptions import MASK, STATUSES
+from openplatform.subscriptions.rules import STATUSES
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import Choice, ClientId, EndpointUrl, StrictSerializer, Text, Time
+from webhooks.api.fields import Body, EndpointUrl, Time
 from webhooks.api.schema import shape
-from webhooks.errors import Forbidden, Invalid
+from webhooks.errors import Invalid
+from webhooks.validation import LONGEST_NAME
 
 
-class Flag(serializers.BooleanField):
-    def to_internal_value(self, data: Any) -> bool:
-        if not isinstance(data, bool):
-            raise serializers.ValidationError("must be true or false")
-        return data
-
-
-class Headers(serializers.DictField):
-    child = Text(allow_blank=True, trim_whitespace=False)
-
-    def get_attribute(self, instance: Subscription) -> dict[str, str]:
-        return subscriptions.masked_headers(instance)
-
-
-class SubscriptionSerializer(StrictSerializer):
+class SubscriptionSerializer(Body):
     id = serializers.IntegerField(read_only=True)
-    clientId = Text(source="app.client_id", read_only=True)
-    name = Text(max_length=200)
+    clientId = serializers.CharField(read_only=True)
+    name = serializers.CharField(max_length=LONGEST_NAME)
     url = EndpointUrl()
-    signMode = Choice(Subscription.SignMode.values, source="style", required=False)
-    events = serializers.ListField(child=Text(), max_length=500, required=False)
+    signMode = serializers.ChoiceField(Subscription.SignMode.values, required=False)
+    events = serializers.ListField(child=serializers.CharField(), max_length=MAX_TOPICS, required=False)
     filter = serializers.DictField(required=False, allow_null=True)
-    headers = Headers(required=False)
-    status = Choice(STATUSES, required=False)
-    maxConcurrency = serializers.IntegerField(source="queue.max_concurrency", required=False)
-    rateLimit = serializers.IntegerField(source="queue.rate_limit", required=False, allow_null=True)
-    ordered = Flag(source="queue.ordered", required=False)
+    headers = serializers.DictField(
+        child=serializers.CharField(allow_blank=True), required=False, allow_null=True
+    )
+    status = serializers.ChoiceField(STATUSES, required=False)
+    maxConcurrency = serializers.IntegerField(required=False)
+    rateLimit = serializers.IntegerField(required=False, allow_null=True)
+    ordered = serializers.BooleanField(required=False)
     hasSecret = serializers.BooleanField(default=True, read_only=True)
-    secretMasked = Text(default=MASK, read_only=True)
-    lastDeliveryAt = Time(source="last_delivery_at", read_only=True, allow_null=True)
-    consecutiveFailures = serializers.IntegerField(source="consecutive_failures", read_only=True)
-    autoDisabledAt = Time(source="auto_disabled_at", read_only=True, allow_null=True)
-    createdAt = Time(source="created_at", read_only=True)
-    updatedAt = Time(source="updated_at", read_only=True)
-
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        limits = attrs.pop("queue", {})
-        return attrs | limits
+    secretMasked = serializers.CharField(default=MASK, read_only=True)
+    lastDeliveryAt = Time(read_only=True, allow_null=True)
+    consecutiveFailures = serializers.IntegerField(read_only=True)
+    autoDisabledAt = Time(read_only=True, allow_null=True)
+    createdAt = Time(read_only=True)
+    updatedAt = Time(read_only=True)
 
 
 class NewSubscriptionSerializer(SubscriptionSerializer):
-    clientId = ClientId(source="client_id", required=False)
-    secret = Text(required=False, trim_whitespace=False)
+    clientId = serializers.CharField(required=False)
+    secret = serializers.CharField(required=False)
 
 
 class CreatedSubscriptionSerializer(SubscriptionSerializer):
-    secret = Text()
+    secret = serializers.CharField()
 
 
 class SubscriptionFilters(FilterSet):
@@ -82,29 +69,29 @@ class SubscriptionFilters(FilterSet):
         return rows.filter(Q(name__icontains=value) | Q(masked_url__icontains=value))
 
 
-class NewSecretSerializer(StrictSerializer):
-    secret = Text(required=False, trim_whitespace=False)
-    overlapSeconds = serializers.IntegerField(source="overlap_seconds", required=False)
+class NewSecretSerializer(Body):
+    secret = serializers.CharField(required=False)
+    overlapSeconds = serializers.IntegerField(required=False)
 
 
-class SpanSerializer(StrictSerializer):
+class SpanSerializer(Body):
     since = Time()
     until = Time(required=False, allow_null=True)
 
 
-class JobSerializer(serializers.Serializer[ReplayJob]):
+class JobSerializer(Body):
     jobId = serializers.IntegerField(source="pk")
     kind = serializers.ChoiceField(ReplayJob.Kind.values)
     status = serializers.ChoiceField(ReplayJob.Status.values)
     scheduled = serializers.IntegerField()
-    error = Text(allow_blank=True, help_text="Why it failed.")
+    error = serializers.CharField(allow_blank=True, help_text="Why it failed.")
     since = Time()
     until = Time()
-    beganBeforeHistory = serializers.BooleanField(source="began_before_history")
-    createdAt = Time(source="created_at")
+    beganBeforeHistory = serializers.BooleanField()
+    createdAt = Time()
 
 
-Secret = shape("Secret", id=serializers.IntegerField(), secret=Text())
+Secret = shape("Secret", id=serializers.IntegerField(), secret=serializers.CharField())
 JobId = shape("JobId", jobId=serializers.IntegerField())
 
 
@@ -146,7 +133,7 @@ class SubscriptionViewSet(AppApiViewSet):
         responses=answers(page_of(SubscriptionSerializer)),
     )
     def list(self, request: Request) -> JsonResponse:
-        return self.page(self._rows(), SubscriptionSerializer)
+        return self.page(subscriptions.visible_to(self.caller), SubscriptionSerializer)
 
     @extend_schema(
         summary="Subscribe, and get the secret once",
@@ -154,11 +141,11 @@ class SubscriptionViewSet(AppApiViewSet):
         responses=answers(CreatedSubscriptionSerializer),
     )
     def create(self, request: Request) -> JsonResponse:
-        fields = self.validated(NewSubscriptionSerializer)
-        subscription, secret = subscriptions.create_subscription(
-            self._app(fields.pop("client_id", None)), **fields
+        fields = self.arguments(NewSubscriptionSerializer)
+        app = accounts.app_meant_by(self.caller, fields.pop("client_id", None))
+        return success(
+            self.show(CreatedSubscriptionSerializer, subscriptions.create_subscription(app, **fields))
         )
-        return success({**self.show(SubscriptionSerializer, subscription), "secret": secret})
 
     @extend_schema(summary="Show a subscription", responses=answers(SubscriptionSerializer))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
@@ -173,7 +160,7 @@ class SubscriptionViewSet(AppApiViewSet):
         subscription = self._one(pk)
         if "secret" in self.body:
             raise Invalid("secret", "change it with POST /api/app-webhooks/{id}/regenerate-secret")
-        fields = self.validated(SubscriptionSerializer, partial=True)
+        fields = self.arguments(SubscriptionSerializer, partial=True)
         return success(
             self.show(SubscriptionSerializer, subscriptions.update_subscription(subscription, **fields))
         )
@@ -193,7 +180,7 @@ class SubscriptionViewSet(AppApiViewSet):
     @extend_schema(summary="Replace the secret", request=NewSecretSerializer, responses=answers(Secret))
     @action(detail=True, methods=["post"], url_path="regenerate-secret")
     def regenerate_secret(self, request: Request, pk: str) -> JsonResponse:
-        secret = subscriptions.regenerate_secret(self._one(pk), **self.validated(NewSecretSerializer))
+        secret = subscriptions.regenerate_secret(self._one(pk), **self.arguments(NewSecretSerializer))
         return success({"id": int(pk), "secret": secret})
 
     @extend_schema(summary="Send a test delivery", request=None, responses=answers(DeliveryId))
@@ -228,28 +215,15 @@ class SubscriptionViewSet(AppApiViewSet):
     def _changes_more(self) -> bool:
         """A form sends back all that it read, which changes nothing."""
         shown = SubscriptionSerializer(
-            self._rows().filter(pk=self.kwargs["pk"]).first(), context={"caller": self.caller}
+            subscriptions.visible_to(self.caller).filter(pk=self.kwargs["pk"]).first(),
+            context={"caller": self.caller},
         )
         read_only = {name for name, field in shown.fields.items() if field.read_only}
         others = self.peek().keys() - read_only - {"status"}
         return any(not shown.instance or shown.data.get(name) != self.peek()[name] for name in others)
 
     def _start_job(self, pk: str, kind: ReplayJob.Kind) -> JsonResponse:
-        return success({"jobId": replays.start_job(self._one(pk), kind, **self.validated(SpanSerializer)).pk})
-
-    def _rows(self) -> QuerySet[Subscription]:
-        return self.own(Subscription.objects.select_related("app", "queue", "health"), "app_id")
+        return success({"jobId": replays.start_job(self._one(pk), kind, **self.arguments(SpanSerializer)).pk})
 
     def _one(self, pk: str) -> Subscription:
-        return found(self._rows(), "subscription", pk=pk)
-
-    def _app(self, client_id: str | None) -> App:
-        if self.caller.client_id and client_id not in (None, self.caller.client_id):
-            raise Forbidden(f"clientId: this key belongs to {self.caller.client_id}")
-        client_id = client_id or self.caller.client_id
-        if client_id is None:
-            raise Invalid("client_id", "is required with a platform key")
-        app = App.objects.filter(client_id=client_id).first()
-        if app is None:
-            raise Invalid("client_id", f"there is no app {client_id[:128]!r}")
-        return app
+        return found(subscriptions.visible_to(self.caller), "subscription", pk=pk)

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from webhooks import json_input
+from webhooks import validation
 from webhooks.errors import Invalid
 
 MAX_PATHS = 20
@@ -27,7 +27,7 @@ def checked_filter(conditions: Any) -> dict[str, Any]:
         raise Invalid(
             "filter", f'must be an object of up to {MAX_PATHS} paths, as in {{"order.status": "paid"}}'
         )
-    json_input.check_text(conditions, name="filter")
+    conditions = validation.json_value(validation.mapping(conditions))
     for path, allowed in conditions.items():
         if len(path) > 256 or not all(path.split(".")):
             raise Invalid("filter", f"{path[:256]!r} is not a dotted path of up to 256 characters")

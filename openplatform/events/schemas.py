@@ -16,7 +16,7 @@ from queue import LifoQueue
 from typing import Any
 
 from openplatform.models import EventType
-from webhooks import json_input
+from webhooks import validation
 from webhooks.errors import Invalid
 
 # With two, one slow check delays no other. The second starts only when checks overlap.
@@ -30,17 +30,13 @@ _LIMITS: dict[int, str] = {
 }
 
 
-def check_schema(schema: Any) -> None:
-    if not isinstance(schema, dict | bool):
+def checked_schema(given: Any) -> Any:
+    if not isinstance(given, dict | bool):
         raise Invalid("schema", "must be a JSON Schema object")
-    try:
-        text = json.dumps(schema, allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise Invalid("schema", str(error)) from None
-    json_input.check_depth(text.encode(), name="schema")
-    json_input.check_text(schema, name="schema")
-    if fault := _find_fault(text, None):
+    schema = validation.apply(validation.json_value, given, "schema")
+    if fault := _find_fault(json.dumps(schema), None):
         raise Invalid("schema", fault[1], path=fault[0])
+    return schema
 
 
 def check_data(code: str, schema_version: int, data: bytes) -> None:
@@ -50,7 +46,7 @@ def check_data(code: str, schema_version: int, data: bytes) -> None:
 
 @lru_cache(maxsize=1024)
 def _stored_schema(code: str, schema_version: int) -> str:
-    schema = EventType.objects.get(code=code).schema
+    schema = EventType.objects.filter(code=code).values_list("schema", flat=True).first()
     return json.dumps(True if schema is None else schema)
 
 

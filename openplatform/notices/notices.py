@@ -12,6 +12,7 @@ from openplatform.events import audiences
 from openplatform.models import Notice
 from openplatform.notices import mail
 from openplatform.signals import delivery_failed
+from webhooks.access import Caller
 from webhooks.broker.waking import wake_on_commit
 from webhooks.conf import conf
 from webhooks.db import clock
@@ -52,11 +53,11 @@ def store(failures: Sequence[FinalFailure]) -> None:
         wake_on_commit(SIGNALS)
 
 
-def visible_to(app_id: int | None) -> QuerySet[Notice]:
-    """For an app, or with None for the platform."""
-    if app_id is None:
-        return Notice.objects.filter(app__deleted_at=None)
-    return Notice.objects.filter(app_id=app_id).exclude(audience__in=audiences.withdrawn(app_id))
+def visible_to(caller: Caller) -> QuerySet[Notice]:
+    notices = caller.own(Notice.objects.all(), "app_id")
+    if caller.tenant_id is None:
+        return notices.filter(app__deleted_at=None)
+    return notices.exclude(audience__in=audiences.withdrawn(caller.tenant_id))
 
 
 def send_signals() -> bool:

@@ -6,28 +6,30 @@ from django.db.models import Exists, OuterRef, QuerySet
 
 from openplatform.events import audiences
 from openplatform.models import App, Subscription
+from webhooks import validation
+from webhooks.access import Caller
 from webhooks.engine import transitions
 from webhooks.errors import Invalid
 from webhooks.models import Delivery, Endpoint, Event
 
+MOST_RETRIED_AT_ONCE = 100
 
-def visible_to(app_id: int | None) -> QuerySet[Delivery]:
-    """For an app, or with None for the platform. Rows that await removal are left out."""
-    deliveries = Delivery.objects.filter(profile=Subscription.PROFILE)
-    deleted = Endpoint.objects.filter(
-        needs_cleanup=True, status=Endpoint.Status.DELETED, profile=Subscription.PROFILE
+
+def visible_to(caller: Caller) -> QuerySet[Delivery]:
+    """Rows that await removal are left out, and so are those of a site that the app has lost."""
+    deliveries = caller.own(Delivery.objects.filter(profile=Subscription.PROFILE), "tenant_id")
+    deleted = caller.own(Endpoint.objects.filter(profile=Subscription.PROFILE), "tenant_id").filter(
+        needs_cleanup=True, status=Endpoint.Status.DELETED
     )
-    if app_id is None:
+    if caller.tenant_id is None:
         if deleted_apps := list(
             App.with_deleted.filter(deleted_at__isnull=False).values_list("pk", flat=True)
         ):
             deliveries = deliveries.exclude(tenant_id__in=deleted_apps)
-    else:
-        deliveries, deleted = deliveries.filter(tenant_id=app_id), deleted.filter(tenant_id=app_id)
-        if withdrawn := audiences.withdrawn(app_id):
-            # Not NOT IN, which PostgreSQL runs again for each row once its list outgrows memory.
-            hidden = Event.objects.filter(pk=OuterRef("event_id"), audience__in=withdrawn)
-            deliveries = deliveries.filter(~Exists(hidden))
+    elif withdrawn := audiences.withdrawn(caller.tenant_id):
+        # Not NOT IN, which PostgreSQL runs again for each row once its list outgrows memory.
+        hidden = Event.objects.filter(pk=OuterRef("event_id"), audience__in=withdrawn)
+        deliveries = deliveries.filter(~Exists(hidden))
     if deleted_ids := list(deleted.values_list("pk", flat=True)):
         deliveries = deliveries.exclude(endpoint_id__in=deleted_ids)
     return deliveries
@@ -40,10 +42,13 @@ def retry(delivery: Delivery) -> None:
         raise obstacle or Invalid("status", "the delivery is already being retried")
 
 
-def retry_many(deliveries: QuerySet[Delivery]) -> int:
+def retry_many(among: QuerySet[Delivery], *, ids: Iterable[int]) -> int:
     """Skips those that cannot be retried, and returns how many were."""
-    ids = [pk for pk, obstacle in _obstacles(deliveries) if not obstacle]
-    return len(transitions.retry(Delivery.objects.filter(pk__in=ids)))
+    ids = validation.apply(validation.list_of(validation.row_id, MOST_RETRIED_AT_ONCE), ids, "ids")
+    if not ids:
+        raise Invalid("ids", "must hold at least one id")
+    free = [pk for pk, obstacle in _obstacles(among.filter(pk__in=ids)) if not obstacle]
+    return len(transitions.retry(Delivery.objects.filter(pk__in=free)))
 
 
 def _obstacles(deliveries: QuerySet[Delivery]) -> Iterable[tuple[int, Invalid | None]]:

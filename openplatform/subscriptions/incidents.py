@@ -22,7 +22,7 @@ def auto_disabled(since: datetime, until: datetime | None = None) -> QuerySet[Su
 
 def restore(*, since: datetime, until: datetime | None = None) -> list[Subscription]:
     """Enables those that were auto-disabled in the span, and queues what they failed or missed since."""
-    replays.check_span(since, until, clock.now())
+    since, until = replays.checked_span(since, until, clock.now())
     chosen = auto_disabled(since, until)
     # A delivery that failed in the span may be of an event from hours before it.
     failed = Delivery.objects.filter(

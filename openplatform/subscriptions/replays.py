@@ -3,17 +3,18 @@ neither skips nor repeats anything."""
 
 import logging
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db.models import F, Q
 from django.db.models.functions import Length
 
 from openplatform.events import audiences, inputs, routing
 from openplatform.models import ReplayJob, Subscription
+from webhooks import validation
 from webhooks.broker.waking import wake_on_commit
 from webhooks.conf import conf
 from webhooks.db import clock
 from webhooks.db.connections import UNAVAILABLE
-from webhooks.db.times import for_orm
 from webhooks.db.transactions import engine_transaction
 from webhooks.engine import transitions
 from webhooks.engine.removal import hold_events
@@ -31,12 +32,16 @@ BODIES_AT_ONCE = 20
 
 
 def start_job(
-    subscription: Subscription, kind: ReplayJob.Kind, *, since: datetime, until: datetime | None = None
+    subscription: Subscription,
+    kind: ReplayJob.Kind,
+    *,
+    since: datetime | str,
+    until: datetime | str | None = None,
 ) -> ReplayJob:
-    now, since, until = clock.now(), for_orm(since), until and for_orm(until)
+    now = clock.now()
+    since, until = checked_span(since, until, now)
     if subscription.status != Subscription.Status.ENABLED:
         raise Invalid("status", "the subscription is disabled; enable it first")
-    check_span(since, until, now)
     retention = timedelta(days=conf().retention_days)
     job = ReplayJob.objects.create(
         subscription=subscription,
@@ -50,9 +55,12 @@ def start_job(
     return job
 
 
-def check_span(since: datetime, until: datetime | None, now: datetime) -> None:
+def checked_span(since: Any, until: Any, now: datetime) -> tuple[datetime, datetime | None]:
+    since = validation.apply(validation.moment, since, "since")
+    until = validation.apply(validation.nullable(validation.moment), until, "until")
     if since > (until or now):
         raise Invalid("since", f"must not be after {'until' if until else 'now'}")
+    return since, until
 
 
 def advance_a_job() -> bool:

@@ -1,14 +1,17 @@
-"""Everything that can be done to a subscription. The API and the admin both call these."""
+"""Everything that can be done to a subscription. Every door calls these, and `rules` checks each argument."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
+from msgspec import UNSET
 
+from openplatform import lookups
 from openplatform.events import audiences, catalogue, inputs, routing
-from openplatform.events.filters import checked_filter
 from openplatform.models import App, Subscription
+from openplatform.subscriptions import rules
+from webhooks.access import Caller
 from webhooks.broker.waking import wake_on_commit
 from webhooks.conf import conf
 from webhooks.credentials import Credentials, Undecryptable
@@ -16,38 +19,39 @@ from webhooks.db import clock
 from webhooks.engine import endpoints
 from webhooks.engine.publishing import Outgoing, new_event_id, store
 from webhooks.engine.sql import NewEvent
-from webhooks.errors import Invalid, NotFound
+from webhooks.errors import Invalid
 from webhooks.models import Endpoint, Queue
-from webhooks.transport import signing
-from webhooks.transport.headers import clean_headers
-from webhooks.validation import checked_secret, checked_url, naming
+from webhooks.validation import Omittable, checked, naming
 
-MASK = "••••••••"
-MAX_CONCURRENCY = 10_000
-MAX_RATE_LIMIT = 100_000
-MAX_OVERLAP_SECONDS = 30 * 24 * 3600
-STATUSES = [Subscription.Status.ENABLED.value, Subscription.Status.DISABLED.value]
+# Where a field's model has no default of its own.
+DEFAULTS: dict[str, Any] = {"sign_mode": Subscription.SignMode.HMAC.value}
 
-_CHOICES = {"status": ("status", STATUSES), "style": ("sign_mode", Subscription.SignMode.values)}
-_QUEUE_FIELDS = ("max_concurrency", "rate_limit", "ordered")
+
+def visible_to(caller: Caller) -> QuerySet[Subscription]:
+    return caller.own(Subscription.objects.select_related("app", "queue", "health"), "app_id")
 
 
 def create_subscription(
-    app: App,
+    client_id: App | str | int,
     *,
     name: str,
     url: str,
     secret: str | None = None,
-    headers: Mapping[str, str] | None = None,
-    style: str = Subscription.SignMode.HMAC,
-    **fields: Any,
-) -> tuple[Subscription, str]:
-    """Returns it with its secret. `style` is the sign mode, and `fields` are `events`, `filter`, `status`,
-    `max_concurrency`, `rate_limit` and `ordered`."""
-    fields = _checked({"name": name, "url": url, "style": style, **fields})
-    secret = signing.generate_secret() if secret is None else checked_secret(secret)
-    _check_secret_suits(style, secret)
-    credentials = {"url": fields.pop("url"), "secret": secret, "headers": _checked_headers(headers or {}, {})}
+    sign_mode: Omittable[str] = UNSET,
+    events: Omittable[Iterable[str]] = UNSET,
+    filter: Omittable[dict[str, Any] | None] = UNSET,
+    headers: Omittable[Mapping[str, str] | None] = UNSET,
+    status: Omittable[str] = UNSET,
+    max_concurrency: Omittable[int] = UNSET,
+    rate_limit: Omittable[int | None] = UNSET,
+    ordered: Omittable[bool] = UNSET,
+) -> Subscription:
+    """Without a `secret`, one is made up. The result has it as `secret`."""
+    given = DEFAULTS | checked(rules.ARGUMENTS, locals())
+    rules.check_secret_suits(given["sign_mode"], given["secret"])
+    app = given.pop("client_id")
+    subscription = Subscription(app=app, tenant_id=app.pk, profile=Subscription.PROFILE)
+    limits = _assign(subscription, given)
     with transaction.atomic():
         # This locks the app, so that creations take turns at the limit.
         routing.note_change([app.pk])
@@ -55,44 +59,46 @@ def create_subscription(
             raise Invalid(
                 "client_id", f"the app has reached its limit of {conf().max_subscriptions:,} subscriptions"
             )
-        queue = Queue.objects.create(tenant_id=app.pk, **_take_queue_fields(fields))
-        subscription = Subscription(
-            app=app, tenant_id=app.pk, profile=Subscription.PROFILE, queue=queue, **fields
-        )
+        subscription.queue = Queue.objects.create(tenant_id=app.pk, **limits)
         subscription.created_at = subscription.updated_at = clock.now()
-        subscription.change_credentials(**credentials)
         subscription.save()
-    return subscription, secret
+    return subscription
 
 
-def update_subscription(subscription: Subscription, **fields: Any) -> Subscription:
-    """Changes only the fields given."""
-    fields = _checked(fields)
-    status, headers, limits = (
-        fields.pop("status", None),
-        fields.pop("headers", None),
-        _take_queue_fields(fields),
-    )
+def update_subscription(
+    subscription: Subscription | int,
+    *,
+    name: Omittable[str] = UNSET,
+    url: Omittable[str] = UNSET,
+    sign_mode: Omittable[str] = UNSET,
+    events: Omittable[Iterable[str]] = UNSET,
+    filter: Omittable[dict[str, Any] | None] = UNSET,
+    headers: Omittable[Mapping[str, str] | None] = UNSET,
+    status: Omittable[str] = UNSET,
+    max_concurrency: Omittable[int] = UNSET,
+    rate_limit: Omittable[int | None] = UNSET,
+    ordered: Omittable[bool] = UNSET,
+) -> Subscription:
+    """Changes only what is given. Returns a fresh copy."""
+    given = checked(rules.ARGUMENTS, locals())
+    new_status = given.pop("status", None)
     with transaction.atomic():
-        subscription = _locked(subscription)
-        if headers is not None:
-            subscription.change_credentials(
-                headers=_checked_headers(headers, subscription.credentials.headers)
-            )
-        if (url := fields.pop("url", None)) and url != subscription.url_or_masked:
-            subscription.change_credentials(url=url)
-        if "style" in fields:
+        subscription = _locked(given.pop("subscription"))
+        if given.get("url") in (subscription.url_or_masked, subscription.masked_url):
+            del given["url"]
+        if "sign_mode" in given:
             for secret in subscription.credentials.signing_secrets(clock.unix_time()):
-                _check_secret_suits(fields["style"], secret, field="sign_mode", prefix="the current secret: ")
-        for name, value in fields.items():
-            setattr(subscription, name, value)
+                rules.check_secret_suits(
+                    given["sign_mode"], secret, field="sign_mode", prefix="the current secret: "
+                )
+        limits = _assign(subscription, given)
         subscription.updated_at = clock.now()
         subscription.save()
         if limits:
             Queue.objects.filter(pk=subscription.queue_id).update(**limits)
             wake_on_commit()
-        if status:
-            switch = endpoints.enable if status == Endpoint.Status.ENABLED else endpoints.disable
+        if new_status:
+            switch = endpoints.enable if new_status == Endpoint.Status.ENABLED else endpoints.disable
             switch(Endpoint.objects.filter(pk=subscription.pk))
         routing.note_change([subscription.app_id])
         subscription.refresh_from_db()
@@ -100,14 +106,14 @@ def update_subscription(subscription: Subscription, **fields: Any) -> Subscripti
 
 
 def regenerate_secret(
-    subscription: Subscription, *, secret: str | None = None, overlap_seconds: int = 0
+    subscription: Subscription | int, *, secret: str | None = None, overlap_seconds: int = 0
 ) -> str:
-    secret = signing.generate_secret() if secret is None else checked_secret(secret)
-    if not 0 <= overlap_seconds <= MAX_OVERLAP_SECONDS:
-        raise Invalid("overlap_seconds", f"must be from 0 to {MAX_OVERLAP_SECONDS:,} (30 days)")
+    """Returns the new secret. For `overlap_seconds`, requests are signed with the old one too."""
+    given = checked(rules.ARGUMENTS, locals())
+    secret = str(given["secret"])
     with transaction.atomic():
-        subscription = _locked(subscription)
-        _check_secret_suits(subscription.style, secret)
+        subscription = _locked(given["subscription"])
+        rules.check_secret_suits(subscription.sign_mode, secret)
         try:
             old = subscription.credentials
         except Undecryptable:
@@ -129,74 +135,41 @@ def regenerate_secret(
     return secret
 
 
-def delete_subscription(subscription: Subscription) -> None:
+def delete_subscription(subscription: Subscription | int) -> None:
+    row = checked(rules.ARGUMENTS, locals())["subscription"]
     with transaction.atomic():
-        endpoints.delete(Endpoint.objects.filter(pk=subscription.pk))
-        endpoints.close(Queue.objects.filter(pk=subscription.queue_id))
-        routing.note_change([subscription.app_id])
+        endpoints.delete(Endpoint.objects.filter(pk=row.pk))
+        endpoints.close(Queue.objects.filter(pk=row.queue_id))
+        routing.note_change([row.app_id])
 
 
-def send_test(subscription: Subscription) -> int:
+def send_test(subscription: Subscription | int) -> int:
     """Returns the delivery's id."""
-    data = {"message": "This is a test delivery.", "subscriptionId": subscription.pk}
-    given = inputs.from_python(type=catalogue.TEST, data=data, client_id=subscription.app.client_id)
+    row = checked(rules.ARGUMENTS, locals())["subscription"]
+    data = {"message": "This is a test delivery.", "subscriptionId": row.pk}
+    given = inputs.from_python(type=catalogue.TEST, data=data, client_id=row.client_id)
     event_id = new_event_id()
     body = inputs.render(given, event_id, clock.utc_now())
-    event = NewEvent(event_id, given.type, audiences.of_tests(subscription.app_id), None, body)
-    [delivery_ids] = store([Outgoing(event, [routing.rule_of(subscription).route])], is_test=True)
+    event = NewEvent(event_id, given.type, audiences.of_tests(row.app_id), None, body)
+    [delivery_ids] = store([Outgoing(event, [routing.rule_of(row).route])], is_test=True)
     assert delivery_ids
     return delivery_ids[0]
-
-
-def masked_headers(subscription: Subscription) -> dict[str, str]:
-    # A list must still open when a key is missing from WEBHOOK_ENCRYPTION_KEYS.
-    with suppress(Undecryptable):
-        return dict.fromkeys(subscription.credentials.headers, MASK)
-    return {}
 
 
 def _locked(subscription: Subscription) -> Subscription:
     """A fresh copy. Every caller takes its locks in this order: endpoint, queue, app."""
     list(Endpoint.objects.filter(pk=subscription.pk).select_for_update(no_key=True).values_list("pk"))
-    try:
-        return Subscription.objects.get(pk=subscription.pk)
-    except Subscription.DoesNotExist:
-        raise NotFound(f"There is no subscription {subscription.pk}") from None
+    with naming("subscription"):
+        return lookups.subscription(subscription)
 
 
-def _checked(fields: dict[str, Any]) -> dict[str, Any]:
-    checks: dict[str, Any] = {
-        "events": catalogue.checked_topics,
-        "filter": checked_filter,
-        "url": checked_url,
-    }
-    for name, (label, choices) in _CHOICES.items():
-        if name in fields and fields[name] not in choices:
-            raise Invalid(label, f"must be one of {', '.join(choices)}")
-    if not 1 <= fields.get("max_concurrency", 1) <= MAX_CONCURRENCY:
-        raise Invalid("max_concurrency", f"must be from 1 to {MAX_CONCURRENCY:,}")
-    if fields.get("rate_limit") is not None and not 1 <= fields["rate_limit"] <= MAX_RATE_LIMIT:
-        raise Invalid("rate_limit", f"must be from 1 to {MAX_RATE_LIMIT:,} a second, or null for none")
-    return fields | {name: check(fields[name]) for name, check in checks.items() if name in fields}
-
-
-def _take_queue_fields(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: fields.pop(name) for name in _QUEUE_FIELDS if name in fields}
-
-
-def _checked_headers(headers: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
-    kept = {name.lower(): value for name, value in stored.items()}
-    for name, value in headers.items():
-        if value == MASK and name.strip().lower() not in kept:
-            raise Invalid("headers", f"{name[:100]} has no stored value for the mask to keep")
-    unmasked = {
-        name: kept[name.strip().lower()] if value == MASK else value for name, value in headers.items()
-    }
-    with naming("headers"):
-        return clean_headers(unmasked, reserved_prefixes=[f"{conf().app_header_prefix}-", "X-Zenith-"])
-
-
-def _check_secret_suits(style: str, secret: str, *, field: str = "secret", prefix: str = "") -> None:
-    if style == Subscription.SignMode.STANDARD:
-        with naming(field, prefix=prefix):
-            signing.standard_key(secret)
+def _assign(subscription: Subscription, given: dict[str, Any]) -> dict[str, Any]:
+    """Each field goes to the model that declares it. Returns those of the queue, and saves nothing."""
+    if "headers" in given:
+        given["headers"] = rules.unmasked_headers(given["headers"], subscription.credentials.headers)
+    limits = {field.name: given.pop(field.name) for field in Queue._meta.fields if field.name in given}
+    if credentials := {name: given.pop(name) for name in Credentials.__struct_fields__ if name in given}:
+        subscription.change_credentials(**credentials)
+    for name, value in given.items():
+        setattr(subscription, name, value)
+    return limits

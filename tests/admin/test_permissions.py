@@ -9,7 +9,7 @@ from django.test.utils import CaptureQueriesContext
 
 import openplatform
 from openplatform.access import accounts, keys
-from openplatform.models import EventType, Notice
+from openplatform.models import ApiKey, EventType, Notice
 from openplatform.subscriptions import subscriptions
 from webhooks.admin import display
 from webhooks.admin.pages import Pages
@@ -26,7 +26,7 @@ ODD = ["x", "-1", "9" * 30, "\0", "'; --", "<b>", "²"]
 def rows(settings):
     settings.OPEN_WEBHOOK_ALLOWED_HOSTS = "127.0.0.1"
     app = accounts.create_app(name="Shop", site_ids=[3])
-    subscription, _ = subscriptions.create_subscription(app, name="Hook", url="http://127.0.0.1:9/")
+    subscription = subscriptions.create_subscription(app, name="Hook", url="http://127.0.0.1:9/")
     openplatform.publish("cms.content.updated", {}, site_id=3)
     task = tasks.create_task(agent_id="agent", client_id=app.client_id)
     made = [
@@ -34,7 +34,7 @@ def rows(settings):
         subscription,
         task,
         registrations.set_webhook(task, url="http://127.0.0.1:9/"),
-        keys.create_key(app=app)[0],
+        ApiKey.objects.get(pk=keys.create_key(app).id),
         Notice.objects.create(app=app, subscription_id=1, delivery_id=1, detail="HTTP 404"),
         Dashboard(pk=1),
         *(model.objects.first() for model in (Delivery, Event, EventType)),

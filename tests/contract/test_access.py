@@ -48,7 +48,7 @@ ROUTES = [
     ("GET", "/api/events/{event}", [VIEW, PUBLISH], 404),
     ("GET", "/api/event-types", [], OWN_ROWS_ONLY),
     ("GET", "/api/event-types/app.test", [], OWN_ROWS_ONLY),
-    ("PUT", "/api/event-types/app.test", [APPS], 403),
+    *((method, "/api/event-types/app.test", [APPS], 403) for method in ("PUT", "DELETE")),
     *((method, "/api/apps", [APPS], 403) for method in ("GET", "POST")),
     *((method, "/api/apps/{app}", [APPS], 403) for method in ("GET", "PUT", "PATCH", "DELETE")),
     *((method, "/api/apps/{app}/keys", [APPS], 403) for method in ("GET", "POST")),

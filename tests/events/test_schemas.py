@@ -84,7 +84,7 @@ MULTIPLYING = chain(40, lambda inner: {"anyOf": [inner, inner]}, TEXT)
     ids=lambda value: str(value)[:40],
 )
 def test_a_schema_is_read_as_its_author_meant(stored, schema, good, bad):
-    schemas.check_schema(schema)
+    schemas.checked_schema(schema)
     check = stored(schema)
 
     assert check(good) is None
@@ -119,7 +119,7 @@ def test_a_refusal_is_short_and_names_the_path_through_alternatives(stored):
 )
 def test_a_bad_schema_is_refused_with_its_cause(schema, cause):
     with pytest.raises(Invalid, match=cause):
-        schemas.check_schema(schema)
+        schemas.checked_schema(schema)
 
 
 def test_a_stored_schema_that_cannot_be_read_is_blamed_instead_of_the_data(stored):
@@ -132,7 +132,7 @@ def test_nothing_is_fetched(stored, receiver, tmp_path):
     for address in (receiver.url(), file.as_uri()):
         for schema in ({"$ref": address}, {"$dynamicRef": f"{address}#a"}, {"$id": address, "$ref": "other"}):
             with pytest.raises(Invalid, match=r"^schema"):
-                schemas.check_schema(schema)
+                schemas.checked_schema(schema)
         assert "is not of type" in stored({"$schema": address, **TEXT})(1)
         assert "is not of type" in stored({"items": {"$id": "urn:a:b", "$schema": address, **TEXT}})([1])
 

@@ -15,8 +15,6 @@ class OperationForm(forms.Form):
     """Its fields are named as the service function's arguments."""
 
     required_css_class = "required"
-    # The exceptions.
-    fields_by_argument: dict[str, str] = {}
 
     def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial, label_suffix="")
@@ -31,10 +29,11 @@ class OperationForm(forms.Form):
 
     def show_refusal(self, refusal: Refusal) -> None:
         if isinstance(refusal, FieldRefusal):
-            field = self.fields_by_argument.get(refusal.field, refusal.field)
-            if field in self.fields:
-                place = f"{refusal.path.removeprefix('.')}: " if refusal.path else ""
-                return self.add_error(field, place + refusal.cause)
+            # A member of an argument may have an input to itself, as `quota_qps` does.
+            if (member := refusal.field + refusal.path.replace(".", "_")) in self.fields:
+                return self.add_error(member, refusal.cause)
+            if refusal.field in self.fields:
+                return self.add_error(refusal.field, f"{refusal.path.removeprefix('.')}: {refusal.cause}")
         return self.add_error(None, worded(refusal))
 
 

@@ -22,7 +22,7 @@ from webhooks import json_input
 from webhooks.access import Caller, gate
 from webhooks.api import bodies
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import StrictSerializer
+from webhooks.api.fields import Body
 from webhooks.api.schema import view_schema
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.errors import Invalid, RateLimited, Refusal, Unknown
@@ -85,7 +85,7 @@ class GuardedView(APIView):
     def refuse_fields(self) -> None:
         """For a call that takes no body."""
         if bodies.has_body(self.request):
-            self.validated(StrictSerializer)
+            self.arguments(Body)
 
     @property
     def body(self) -> dict[str, Any]:
@@ -108,9 +108,13 @@ class GuardedView(APIView):
     def show(self, serializer: type[BaseSerializer[Any]], instance: Any, *, many: bool = False) -> Any:
         return serializer(instance, many=many, context={"caller": self.caller}).data
 
-    def validated(self, serializer: type[BaseSerializer[Any]], data: Any = None, **options: Any) -> Any:
-        """The fields of the body, or of `data`."""
-        checked = serializer(data=self.body if data is None else data, **options)
+    def arguments(self, body: type[Body], *, partial: bool = False) -> dict[str, Any]:
+        """The body's fields, for the function that checks them and does the job."""
+        return body(partial=partial).arguments(self.body)
+
+    def validated(self, serializer: type[BaseSerializer[Any]], data: Any) -> Any:
+        """For parameters that only this door has, such as those of paging."""
+        checked = serializer(data=data)
         checked.is_valid(raise_exception=True)
         return checked.validated_data
 

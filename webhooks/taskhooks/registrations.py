@@ -1,20 +1,45 @@
 """Everything that can be done to a task's webhooks. The APIs and the admin all call these."""
 
+from functools import partial
+from typing import Any
+
 from django.db import transaction
 from django.db.models import QuerySet
 
+from webhooks import validation
 from webhooks.db import clock
 from webhooks.engine import endpoints, transitions
 from webhooks.engine.claim.planning import LANES
 from webhooks.engine.publishing import Route, store
 from webhooks.engine.sql import NewDelivery
-from webhooks.errors import Conflict, Invalid, NotFound
+from webhooks.errors import Conflict, NotFound
 from webhooks.models import Delivery, Endpoint, Event, Queue, QueueEntry, Task, TaskWebhook
 from webhooks.taskhooks import deliveries, renderers, tasks
 from webhooks.taskhooks.retention import hold_queue
 from webhooks.transport.headers import clean_header_value
 from webhooks.transport.urls import mask_url, origin
-from webhooks.validation import checked_secret, checked_url, naming
+from webhooks.validation import Rule, checked
+
+
+def _task(value: Any) -> Task:
+    if not isinstance(value, Task) or value.pk is None:
+        raise ValueError("must be a task, as `create_task` and `get_task` return it")
+    return value
+
+
+def _unless_empty(rule: Rule) -> Rule:
+    return lambda value: None if value in (None, "") else rule(value)
+
+
+_RULES: dict[str, Rule] = {
+    "task": _task,
+    "url": validation.url,
+    "secret": _unless_empty(validation.secret),
+    "token": _unless_empty(clean_header_value),
+    "renderer": validation.one_of(TaskWebhook.Renderer.values),
+    "config_id": _unless_empty(partial(tasks.check_id, field="config_id")),
+    "authorization": _unless_empty(clean_header_value),
+}
 
 
 def set_webhook(
@@ -33,12 +58,8 @@ def set_webhook(
     The last two are for A2A: a `config_id` picks the webhook in place of the URL, and `authorization` is
     sent as that header.
     """
-    if renderer not in TaskWebhook.Renderer.values:
-        raise Invalid("renderer", f"must be one of {', '.join(TaskWebhook.Renderer.values)}")
-    if config_id:
-        tasks.check_id(config_id, field="config_id")
-    credentials = _checked_credentials(secret, token, authorization)
-    url = checked_url(url)
+    given = checked(_RULES, locals())
+    url, credentials = given["url"], _credentials(given)
     with transaction.atomic():
         # Registrations and status reports take turns, so each sees all that the other did.
         task = tasks.lock_task(task)
@@ -101,20 +122,11 @@ def redeliver(delivery: Delivery) -> Delivery:
         return deliveries.log().get(pk=pk)
 
 
-def _checked_credentials(
-    secret: str | None, token: str | None, authorization: str | None
-) -> dict[str, object]:
+def _credentials(given: dict[str, Any]) -> dict[str, object]:
     """Those that were given, as fields of `Credentials`."""
-    with naming("token"):
-        token = clean_header_value(token or "")
-    with naming("authorization"):
-        authorization = clean_header_value(authorization or "")
-    given = {
-        "secret": secret and checked_secret(secret),
-        "token": token,
-        "headers": authorization and {"Authorization": authorization},
-    }
-    return {name: value for name, value in given.items() if value}
+    headers = given["authorization"] and {"Authorization": given["authorization"]}
+    every = {"secret": given["secret"], "token": given["token"], "headers": headers}
+    return {name: value for name, value in every.items() if value}
 
 
 def _queue_for(tenant_id: int, url: str) -> Queue:

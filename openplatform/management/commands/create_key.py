@@ -3,7 +3,6 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from openplatform.access.keys import create_key
-from openplatform.models import App
 from webhooks.errors import Refusal
 
 
@@ -18,9 +17,6 @@ class Command(BaseCommand):
 
     def handle(self, *, app: str | None, scopes: list[str] | None, name: str, **_: Any) -> str:
         try:
-            owner = None if app is None else App.objects.get(client_id=app)
-            return create_key(app=owner, scopes=scopes, name=name[:200])[1]
-        except App.DoesNotExist:
-            raise CommandError(f"--app: there is no app {app!r}") from None
+            return create_key(app, scopes=scopes, name=name).key
         except Refusal as refusal:
-            raise CommandError(str(refusal)) from None
+            raise CommandError(refusal.worded(lambda argument: f"--{argument.removesuffix('s')}")) from None

@@ -11,7 +11,6 @@ from rest_framework.request import Request
 
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, Caller
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import Text
 from webhooks.api.schema import refusals, shape
 from webhooks.errors import Invalid, InvalidJson, NotFound, Refusal
 from webhooks.models import Task, TaskWebhook
@@ -43,6 +42,13 @@ class RpcError(Refusal):
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Text(serializers.CharField):
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            raise serializers.ValidationError("must be a string")
+        return super().to_internal_value(data)
 
 
 class TaskParams(serializers.Serializer[Any]):

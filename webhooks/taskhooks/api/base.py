@@ -5,16 +5,15 @@ from functools import cache
 from typing import Any
 from uuid import UUID
 
-from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import BooleanField, CharField, ChoiceField
 from rest_framework.viewsets import ViewSetMixin
 
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.schema import name_of, refusals, shape
 from webhooks.api.views import GuardedView
-from webhooks.errors import Forbidden, InvalidJson, Refusal
+from webhooks.errors import InvalidJson, Missing, Refusal
 from webhooks.models import Task
-from webhooks.taskhooks import registrations, tasks
+from webhooks.taskhooks import ownership, registrations
 from webhooks.transport.urls import clean_url
 
 ERROR_CODES = {
@@ -55,10 +54,7 @@ def _envelope(data: Any) -> Any:
 
 class TaskView(GuardedView):
     def own_task(self, task_id: str) -> Task:
-        task = tasks.get_task(agent_id=self.kwargs["agent_id"], task_id=task_id)
-        if not self.caller.reaches(task.tenant_id):
-            raise Forbidden(f"The task {task_id} belongs to another app")
-        return task
+        return ownership.own_task(self.caller, agent_id=self.kwargs["agent_id"], task_id=task_id)
 
     def is_registered(self, task_id: str, *, url: str, renderer: str, config_id: str | None = None) -> bool:
         """Whether setting it would change a webhook's credentials alone, and not its URL."""
@@ -75,11 +71,4 @@ class TaskApiViewSet(ViewSetMixin, TaskView):
     def error_body(self, status: int, message: str, error: Exception) -> Any:
         if isinstance(error, InvalidJson):
             return error_envelope(status, message, "invalid_json")
-        return error_envelope(status, message, "missing_param" if _lacks_a_field(error) else "")
-
-
-def _lacks_a_field(error: Exception) -> bool:
-    codes: Any = error.get_codes() if isinstance(error, ValidationError) else None
-    return isinstance(codes, dict) and any(
-        missing in field_codes for field_codes in codes.values() for missing in ("required", "null", "blank")
-    )
+        return error_envelope(status, message, "missing_param" if isinstance(error, Missing) else "")

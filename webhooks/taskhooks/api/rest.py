@@ -8,6 +8,7 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
+from webhooks import validation
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, WRITE_TASKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.db.group_commit import GroupCommit
@@ -31,7 +32,9 @@ class TaskViewSet(TaskApiViewSet):
         responses=answers(serializers.TaskSerializer, 201),
     )
     def create(self, request: Request, agent_id: str) -> JsonResponse:
-        task = tasks.create_task(agent_id=agent_id, **self.validated(serializers.NewTaskSerializer))
+        fields = self.arguments(serializers.NewTaskSerializer)
+        fields["client_id"] = validation.apply(validation.client_id, fields["client_id"], "client_id")
+        task = tasks.create_task(agent_id=agent_id, **fields)
         return success(serializers.show_task(task), 201)
 
     @extend_schema(summary="Show a task", responses=answers(serializers.TaskSerializer))
@@ -48,7 +51,7 @@ class TaskViewSet(TaskApiViewSet):
         status = self.body.get("status")
         # The serializer is slow, and is needed only to word a refusal.
         if not status or len(self.body) > 1:
-            self.validated(serializers.StatusReportSerializer)
+            self.arguments(serializers.StatusReportSerializer)
         outcome = _report_in_a_group(tasks.Report(agent_id, task_id, self.body["status"]))
         if isinstance(outcome, Refusal):
             raise outcome
@@ -81,7 +84,7 @@ class TaskWebhookViewSet(TaskApiViewSet):
     )
     def create(self, request: Request, agent_id: str, task_id: str) -> JsonResponse:
         task = self.own_task(task_id)
-        webhook = registrations.set_webhook(task, **self.validated(serializers.SetWebhookSerializer))
+        webhook = registrations.set_webhook(task, **self.arguments(serializers.SetWebhookSerializer))
         return success(self.show(serializers.TaskWebhookSerializer, webhook), 201)
 
     @extend_schema(summary="Delete a webhook", responses=answers(None, 204))

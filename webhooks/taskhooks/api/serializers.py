@@ -1,10 +1,10 @@
-"""The shapes of the REST API's requests and responses. The services check the values."""
+"""The shapes of the REST API's requests and responses. The functions that they go to check the values."""
 
 from typing import Any
 
 from rest_framework import serializers
 
-from webhooks.api.fields import ClientId, EndpointUrl, StrictSerializer, Text, Time
+from webhooks.api.fields import Body, EndpointUrl, Time
 from webhooks.models import Task, TaskWebhook
 from webhooks.taskhooks import deliveries
 from webhooks.taskhooks.renderers import timestamp
@@ -12,27 +12,27 @@ from webhooks.taskhooks.renderers import timestamp
 DEFAULT_LIMIT, MAX_LIMIT = 50, 200
 
 
-def optional_text(help_text: str) -> Text:
-    return Text(required=False, allow_null=True, allow_blank=True, trim_whitespace=False, help_text=help_text)
+def optional_text(help_text: str) -> serializers.CharField:
+    return serializers.CharField(required=False, allow_null=True, allow_blank=True, help_text=help_text)
 
 
-class NewTaskSerializer(StrictSerializer):
-    client_id = ClientId(help_text="The app that owns the task.")
+class NewTaskSerializer(Body):
+    client_id = serializers.CharField(help_text="The app that owns the task.")
     task_id = optional_text("By default a new UUID.")
     context_id = optional_text("By default the task's id.")
 
 
-class StatusReportSerializer(StrictSerializer):
-    status = Text(help_text=f"One of {', '.join(Task.Status.values)}.")
+class StatusReportSerializer(Body):
+    status = serializers.CharField(help_text=f"One of {', '.join(Task.Status.values)}.")
 
 
-class TaskSerializer(serializers.Serializer[Any]):
+class TaskSerializer(Body):
     """Describes what `show_task` builds."""
 
-    task_id = Text()
-    agent_id = Text()
-    context_id = Text()
-    client_id = Text()
+    task_id = serializers.CharField()
+    agent_id = serializers.CharField()
+    context_id = serializers.CharField()
+    client_id = serializers.CharField()
     status = serializers.ChoiceField(Task.Status.values)
     final = serializers.BooleanField()
     created_at = Time()
@@ -53,50 +53,50 @@ def show_task(task: Task) -> dict[str, Any]:
     }
 
 
-class SetWebhookSerializer(StrictSerializer):
-    url = Text(help_text="Where transitions are posted.")
+class SetWebhookSerializer(Body):
+    url = serializers.CharField(help_text="Where transitions are posted.")
     token = optional_text("Sent as a bearer token. Absent or empty keeps the old one.")
     secret = optional_text("The signing key, of 16 to 256 characters. Absent or empty keeps the old one.")
 
 
-class TaskWebhookSerializer(serializers.Serializer[Any]):
+class TaskWebhookSerializer(Body):
     webhook_id = serializers.UUIDField(source="uuid")
-    task_id = Text(source="task.task_id")
+    task_id = serializers.CharField(source="task.task_id")
     url = EndpointUrl()
     renderer = serializers.ChoiceField(TaskWebhook.Renderer.values, source="style")
     has_secret = serializers.BooleanField()
     created_at = Time()
 
 
-class TaskWebhookListSerializer(serializers.Serializer[Any]):
+class TaskWebhookListSerializer(Body):
     webhooks = TaskWebhookSerializer(many=True)
 
 
-class LimitQuery(serializers.Serializer[Any]):
+class LimitQuery(Body):
     limit = serializers.IntegerField(default=DEFAULT_LIMIT, help_text=f"Clamped to 1 to {MAX_LIMIT}.")
 
     def validate_limit(self, limit: int) -> int:
         return min(max(limit, 1), MAX_LIMIT)
 
 
-class TaskDeliverySerializer(serializers.Serializer[Any]):
+class TaskDeliverySerializer(Body):
     """Shows what `describe_delivery` gathers."""
 
     delivery_id = serializers.UUIDField()
     webhook_id = serializers.UUIDField()
-    task_id = Text()
+    task_id = serializers.CharField()
     renderer = serializers.ChoiceField(TaskWebhook.Renderer.values)
     status = serializers.ChoiceField(deliveries.STATUSES)
     attempt_num = serializers.IntegerField()
     last_response_status = serializers.IntegerField(allow_null=True)
-    last_error = Text(allow_blank=True)
+    last_error = serializers.CharField(allow_blank=True)
     next_attempt_at = Time(help_text="When its retry is due, or else when its latest attempt was.")
     last_attempted_at = Time(allow_null=True)
     created_at = Time()
     completed_at = Time(allow_null=True)
 
 
-class TaskDeliveryListSerializer(serializers.Serializer[Any]):
+class TaskDeliveryListSerializer(Body):
     deliveries = TaskDeliverySerializer(many=True)
 
 
