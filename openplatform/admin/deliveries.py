@@ -9,17 +9,16 @@ from django.http import HttpRequest
 from openplatform.admin.shared import by_app
 from openplatform.models import EventType, Subscription
 from openplatform.subscriptions import deliveries
-from webhooks.admin import causes, display, filters
+from webhooks import explanations
+from webhooks.admin import display, filters
 from webhooks.admin.display import Tone
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.payloads import PayloadPages
-from webhooks.engine.monitoring import status
 from webhooks.errors import Invalid
-from webhooks.models import Attempt, Delivery, Endpoint, Event, QueueEntry, TaskWebhook
+from webhooks.models import Attempt, Delivery, Event, TaskWebhook
 from webhooks.taskhooks import deliveries as task_deliveries
 from webhooks.taskhooks import registrations, renderers
 from webhooks.transport.reply import Fault
-from webhooks.wording import counted
 
 State = Delivery.State
 TONES: dict[str, Tone] = {
@@ -125,7 +124,7 @@ class DeliveryPages(PayloadPages):
     def details(self, request: HttpRequest, delivery: Delivery) -> dict[str, Any]:
         return super().details(request, delivery) | {
             "badge": self.standing(delivery),
-            "summary": _summary(delivery),
+            "summary": explanations.of_delivery(delivery).in_full(),
             "tone": TONES[delivery.state],
             "timeline": [_entry(attempt) for attempt in delivery.attempts.all()],
         }
@@ -159,46 +158,11 @@ def _result(attempt: Attempt) -> str:
     return attempt.error or f"HTTP {attempt.response_status}"
 
 
-def _cause(attempt: Attempt) -> str:
-    return causes.explain(attempt.response_status, attempt.fault)
-
-
 def _entry(attempt: Attempt) -> dict[str, object]:
     return {
         "attempt": attempt,
         "tone": "plain" if attempt.fault == Fault.LOCAL else "bad" if attempt.error else "good",
         "result": _result(attempt),
-        "cause": _cause(attempt),
+        "cause": explanations.of_attempt(attempt).in_full(),
         "time": display.full_time(attempt.created_at),
     }
-
-
-def _summary(delivery: Delivery) -> str:
-    last, tries = delivery.last_attempt, counted(delivery.attempt_count, "attempt")
-    cause = _cause(last) if last else ""
-    if delivery.state == State.SUCCEEDED:
-        return f"Delivered, in {tries}."
-    if delivery.unsent_reason:
-        return f"{delivery.unsent_reason}."
-    if delivery.state == State.FAILED:
-        return f"Failed for good, after {tries}. {cause}"
-    return f"{cause} {_what_it_waits_for(delivery)}".strip()
-
-
-def _what_it_waits_for(delivery: Delivery) -> str:
-    entry = QueueEntry.objects.filter(delivery=delivery).select_related("queue").first()
-    if entry is None or entry.state == QueueEntry.State.LEASED:
-        return "It is being sent now."
-    if status.paused():
-        return "It waits, because all delivery is paused."
-    if not status.live_workers():
-        return "It waits, because no worker is running."
-    if delivery.endpoint.status == Endpoint.Status.DELETED or entry.queue.closed_at:
-        return "Its recipient was deleted, so it will not be sent."
-    if entry.state == QueueEntry.State.WAITING and delivery.next_attempt_at:
-        return f"The next attempt is due {display.relative_time(delivery.next_attempt_at)}."
-    if entry.queue.ordered:
-        return "It waits its turn: the subscription is ordered, and an earlier delivery may hold it back."
-    if entry.queue.rate_limit:
-        return f"It waits its turn, under a limit of {entry.queue.rate_limit:,} requests a second."
-    return "It waits its turn among this receiver's deliveries."

@@ -7,8 +7,10 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
 from openplatform.admin.shared import by_app
-from openplatform.events import audiences, catalogue, inputs, routing
-from openplatform.models import App, SiteGrant, Subscription
+from openplatform.events import audiences
+from openplatform.models import App, Subscription
+from openplatform.subscriptions import unsent
+from webhooks.access import PLATFORM
 from webhooks.admin import display
 from webhooks.admin.pages import Table
 from webhooks.admin.payloads import PayloadPages
@@ -26,7 +28,7 @@ class EventPages(PayloadPages):
         return rows.defer("body")
 
     def published_for(self, event: Event) -> str:
-        kind, number = _audience(event)
+        kind, number = audiences.parts_of(event.audience)
         if kind == audiences.SITE:
             return f"Site {number}"
         owner = (Task if kind == Task.AUDIENCE else App).objects.filter(pk=number).first()
@@ -48,7 +50,7 @@ class EventPages(PayloadPages):
         if self.pages_of(request, Subscription):
             tables.append(_left_out(event))
         return super().details(request, event) | {
-            "summary": "" if event.deliveries.exists() else _why_nobody(event),
+            "summary": "" if event.deliveries.exists() else unsent.why_to_nobody(event).text,
             "tone": "warning",
             "tables": tables,
         }
@@ -57,45 +59,9 @@ class EventPages(PayloadPages):
         return bytes(event.body)
 
 
-def _audience(event: Event) -> tuple[str, int]:
-    kind, colon, number = event.audience.partition(":")
-    return kind + colon, int(number)
-
-
-def _app_ids(event: Event) -> list[int]:
-    kind, number = _audience(event)
-    if kind == audiences.SITE:
-        return list(SiteGrant.objects.filter(site_id=number).values_list("app_id", flat=True))
-    return [number] if kind == audiences.APP else []
-
-
-def _why_nobody(event: Event) -> str:
-    if event.audience.startswith(audiences.SITE) and not _app_ids(event):
-        return "It went to nobody: no app has had a grant for this site."
-    return "It has no delivery: no enabled subscription matched it, or those that did have been deleted."
-
-
 def _left_out(event: Event) -> Table | None:
-    served = event.deliveries.values("endpoint_id")
-    others = Subscription.objects.filter(app_id__in=_app_ids(event)).exclude(pk__in=served)
     rows = [
-        [display.link_to(one), display.link_to(one.app), _why_not(one, event)]
-        for one in others.select_related("app").order_by("pk")[:MOST_EXPLAINED]
+        [display.link_to(one), display.link_to(one.app), unsent.why_not_to(one, event).text]
+        for one in unsent.left_out(PLATFORM, event).order_by("pk")[:MOST_EXPLAINED]
     ]
     return Table("Not sent to", ["Subscription", "App", "Why, as it is set now"], rows) if rows else None
-
-
-def _why_not(subscription: Subscription, event: Event) -> str:
-    is_of_site = event.audience.startswith(audiences.SITE)
-    if is_of_site and not audiences.events_for(subscription.app_id).filter(pk=event.pk).exists():
-        return "Its app lacked the grant for this site then, or lacks it now."
-    if not catalogue.covers(subscription.events, event.type):
-        return f"It does not subscribe to {event.type}."
-    router = routing.Router([routing.rule_of(subscription)])
-    if subscription.filter and not router.routes(event.type, inputs.read_body(event.body).data):
-        return "The payload does not pass its filter."
-    if subscription.created_at > event.created_at:
-        return "It was created after the event. Replay missed would send it."
-    if subscription.status != Subscription.Status.ENABLED:
-        return "It is disabled. Once it is enabled, Replay missed would send it."
-    return "It was disabled or set otherwise at the time. Replay missed would send it."

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, TypeVar
+from uuid import UUID
 
 from django.db.models import Model, QuerySet
 from django_filters import FilterSet
@@ -10,6 +11,7 @@ from django_filters.utils import translate_validation
 from rest_framework.serializers import CharField, IntegerField, JSONField, Serializer
 from rest_framework.viewsets import ViewSetMixin
 
+from webhooks import validation
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.schema import name_of, refusals, shape
 from webhooks.api.views import GuardedView
@@ -18,7 +20,8 @@ from webhooks.wording import camel_case
 
 M = TypeVar("M", bound=Model)
 
-MAX_ID = 2**63 - 1
+MAX_ID = validation.MAX_ID
+UUID_FORMAT = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
 REFUSED = refusals(
     shape("AppError", code=IntegerField(), message=CharField(), data=JSONField(allow_null=True))
@@ -65,7 +68,7 @@ class PageQuery(Serializer[Any]):
 
 class AppApiViewSet(ViewSetMixin, GuardedView):
     lookup_value_regex = "[0-9]{1,18}"
-    path_types: Mapping[str, type] = {"id": int, "job_id": int}
+    path_types: Mapping[str, type] = {"id": int, "job_id": int, "event_id": UUID}
     filterset_class: Any = FilterSet
 
     def error_body(self, status: int, message: str, error: Exception) -> Any:

@@ -1,11 +1,12 @@
 """/api/app-webhooks/deliveries"""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.db.models import QuerySet
 from django_filters import FilterSet
 from django_filters.rest_framework import DjangoFilterBackend
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
@@ -17,6 +18,7 @@ from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, Caller, gate
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body, Time
 from webhooks.api.schema import shape
+from webhooks.explanations import Explanation, of_attempt, of_delivery
 from webhooks.models import Attempt, Delivery
 
 STATES = {
@@ -34,12 +36,28 @@ class Status(serializers.ChoiceField):
         return next(word for word, state in STATES.items() if state == value)
 
 
+class ExplanationSerializer(Body):
+    reason = serializers.CharField(help_text="A word for programs. More may be added.")
+    text = serializers.CharField(help_text="For people.")
+
+
+@extend_schema_field(ExplanationSerializer)
+class ExplanationField(serializers.ReadOnlyField):
+    def __init__(self, explain: Callable[[Any], Explanation]) -> None:
+        super().__init__(source="*")
+        self.explain = explain
+
+    def to_representation(self, value: Any) -> Any:
+        return ExplanationSerializer(self.explain(value)).data
+
+
 class AttemptSerializer(Body):
     attempt = serializers.IntegerField(source="number")
     responseStatus = serializers.IntegerField(allow_null=True)
     responseBody = serializers.SerializerMethodField()
     errorMessage = serializers.SerializerMethodField()
     durationMs = serializers.IntegerField()
+    explanation = ExplanationField(of_attempt)
     createdAt = Time()
 
     def get_responseBody(self, attempt: Attempt) -> str | None:
@@ -80,6 +98,7 @@ class DeliverySerializer(Body):
 
 
 class DeliveryDetailSerializer(DeliverySerializer):
+    explanation = ExplanationField(of_delivery)
     attempts = AttemptSerializer(many=True)
 
 

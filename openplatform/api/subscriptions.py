@@ -11,14 +11,16 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 
 from openplatform.access import accounts
-from openplatform.api.base import AppApiViewSet, PageQuery, answers, found, page_of, success
-from openplatform.api.deliveries import DeliveryId
+from openplatform.api.base import UUID_FORMAT, AppApiViewSet, PageQuery, answers, found, page_of, success
+from openplatform.api.deliveries import DeliveryId, ExplanationSerializer
 from openplatform.api.event_types import EventTypeSerializer
 from openplatform.api.filters import WordFilter, text_filter
+from openplatform.events import audiences
 from openplatform.events.catalogue import MAX_TOPICS
 from openplatform.models import MASK, EventType, ReplayJob, Subscription
-from openplatform.subscriptions import replays, subscriptions
+from openplatform.subscriptions import deliveries, replays, subscriptions, unsent
 from openplatform.subscriptions.rules import STATUSES
+from webhooks import explanations
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body, EndpointUrl, Time
@@ -92,6 +94,9 @@ class JobSerializer(Body):
 
 
 Secret = shape("Secret", id=serializers.IntegerField(), secret=serializers.CharField())
+Fate = shape(
+    "EventFate", deliveryId=serializers.IntegerField(allow_null=True), explanation=ExplanationSerializer()
+)
 JobId = shape("JobId", jobId=serializers.IntegerField())
 
 
@@ -102,7 +107,7 @@ class SubscriptionViewSet(AppApiViewSet):
     filterset_class = SubscriptionFilters
     scopes = {
         "events": [],
-        **dict.fromkeys(["list", "retrieve", "job"], (VIEW_WEBHOOKS,)),
+        **dict.fromkeys(["list", "retrieve", "job", "event"], (VIEW_WEBHOOKS,)),
         **dict.fromkeys(
             [
                 "create",
@@ -207,6 +212,14 @@ class SubscriptionViewSet(AppApiViewSet):
     @action(detail=True, url_path="jobs/(?P<job_id>[0-9]{1,18})")
     def job(self, request: Request, pk: str, job_id: str) -> JsonResponse:
         return success(JobSerializer(found(self._one(pk).jobs.all(), "job", pk=job_id)).data)
+
+    @extend_schema(summary="Say what became of an event, or why it wasn't sent", responses=answers(Fate))
+    @action(detail=True, url_path=f"events/(?P<event_id>{UUID_FORMAT})")
+    def event(self, request: Request, pk: str, event_id: str) -> JsonResponse:
+        subscription, event = self._one(pk), found(audiences.visible_to(self.caller), "event", uuid=event_id)
+        sent = deliveries.visible_to(self.caller).filter(event=event, endpoint_id=subscription.pk).last()
+        why = explanations.of_delivery(sent) if sent else unsent.why_not_to(subscription, event)
+        return success(Fate({"deliveryId": sent and sent.pk, "explanation": why}).data)
 
     def _disables(self) -> bool:
         is_update = self.action in ("update", "partial_update")

@@ -25,6 +25,11 @@ def of_tests(app_id: int) -> str:
     return f"{TEST}{app_id}"
 
 
+def parts_of(audience: str) -> tuple[str, int]:
+    kind, colon, number = audience.partition(":")
+    return kind + colon, int(number)
+
+
 def granted(app_ids: Iterable[int]) -> set[tuple[int, str]]:
     """The sites that these apps hold now, as pairs of an app and an audience."""
     grants = SiteGrant.objects.filter(app_id__in=app_ids, revoked_at=None)

@@ -9,11 +9,11 @@ from django.test.utils import CaptureQueriesContext
 
 import openplatform
 from openplatform.access import accounts, keys
-from openplatform.models import ApiKey, EventType, Notice
+from openplatform.models import ApiKey, App, EventType, Notice, Subscription
 from openplatform.subscriptions import subscriptions
 from webhooks.admin import display
 from webhooks.admin.pages import Pages
-from webhooks.models import Dashboard, Delivery, Event
+from webhooks.models import Dashboard, Delivery, Event, Task, TaskWebhook
 from webhooks.taskhooks import registrations, tasks
 
 pytestmark = pytest.mark.django_db
@@ -25,6 +25,8 @@ ODD = ["x", "-1", "9" * 30, "\0", "'; --", "<b>", "²"]
 @pytest.fixture
 def rows(settings):
     settings.OPEN_WEBHOOK_ALLOWED_HOSTS = "127.0.0.1"
+    # The test client logs in without an address.
+    settings.AXES_ENABLED = False
     app = accounts.create_app(name="Shop", site_ids=[3])
     subscription = subscriptions.create_subscription(app, name="Hook", url="http://127.0.0.1:9/")
     openplatform.publish("cms.content.updated", {}, site_id=3)
@@ -115,3 +117,30 @@ def test_odd_input_is_never_a_server_error(client, rows, odd):
                 url = pages.operation_url(name, None if one.for_list else rows[pages.model])
                 assert client.post(url, dict.fromkeys(one.form.base_fields, odd)).status_code < 500
     assert client.get("/admin/webhooks/dashboard/search/", {"q": odd}).status_code == 200
+
+
+def test_a_url_is_whole_only_in_the_form_that_changes_it(client, rows):
+    url = "http://127.0.0.1:9/?key=hush"
+    subscription = subscriptions.update_subscription(rows[Subscription], url=url)
+    rows[TaskWebhook] = registrations.set_webhook(rows[Task], url=url)
+    edit = display.url_of(subscription).replace("change", "edit")
+    operator(client, "view")
+
+    pages = {url: client.get(url, follow=True).content for url in urls_to_read(rows)}
+
+    assert [url for url, page in pages.items() if b"hush" in page] == []
+    assert all(b"?key=***" in pages[display.url_of(rows[model])] for model in (Subscription, TaskWebhook))
+    assert client.get(edit).status_code == 403
+    User.objects.get().user_permissions.add(Permission.objects.get(codename="change_subscription"))
+    assert url.encode() in client.get(edit).content
+
+
+def test_an_edit_changes_only_what_was_typed(client, rows):
+    app = accounts.update_app(rows[App], quota={"qps": 1, "daily": 2})
+    edit = display.url_of(app).replace("change", "edit")
+    operator(client, "change")
+
+    client.post(edit, client.get(edit).context["form"].initial | {"quota_daily": 7})
+
+    app.refresh_from_db()
+    assert (app.name, app.site_ids, app.quota) == ("Shop", [3], {"qps": 1, "daily": 7, "monthly": 0})

@@ -38,6 +38,7 @@ ROUTES = [
     ("POST", HOOKS + "/{hook}/recover", [MANAGE], 404),
     ("POST", HOOKS + "/{hook}/replay-missed", [MANAGE], 404),
     ("GET", HOOKS + "/{hook}/jobs/{job}", [VIEW], 404),
+    ("GET", HOOKS + "/{hook}/events/{event}", [VIEW], 404),
     ("GET", HOOKS + "/deliveries", [VIEW], OWN_ROWS_ONLY),
     ("GET", HOOKS + "/deliveries/{delivery}", [VIEW], 404),
     ("POST", HOOKS + "/deliveries/{delivery}/retry", [MANAGE], 404),

@@ -1,0 +1,52 @@
+"""Why an event has no delivery to a subscription. No record of that is kept, so it is worked out from how
+the subscription is set now."""
+
+from django.db.models import QuerySet
+
+from openplatform.events import audiences, catalogue, inputs, routing
+from openplatform.models import SiteGrant, Subscription
+from openplatform.subscriptions import subscriptions
+from webhooks.access import Caller
+from webhooks.explanations import Explanation
+from webhooks.models import Event
+
+
+def left_out(caller: Caller, event: Event) -> QuerySet[Subscription]:
+    """Those that have no delivery of it, among the apps that it may have been for."""
+    theirs = subscriptions.visible_to(caller).filter(app_id__in=_app_ids(event))
+    return theirs.exclude(pk__in=event.deliveries.values("endpoint_id"))
+
+
+def why_to_nobody(event: Event) -> Explanation:
+    if event.audience.startswith(audiences.SITE) and not _app_ids(event):
+        return Explanation("no_grant", "It went to nobody: no app has had a grant for this site.")
+    return Explanation(
+        "no_match",
+        "It has no delivery: no enabled subscription matched it, or those that did have been deleted.",
+    )
+
+
+def why_not_to(subscription: Subscription, event: Event) -> Explanation:
+    if not audiences.events_for(subscription.app_id).filter(pk=event.pk).exists():
+        if event.audience.startswith(audiences.SITE):
+            return Explanation("no_grant", "Its app lacked the grant for this site then, or lacks it now.")
+        return Explanation(
+            "other_recipient", "The event was for another app, or another subscription's test."
+        )
+    if not catalogue.covers(subscription.events, event.type):
+        return Explanation("other_type", f"It does not subscribe to {event.type}.")
+    router = routing.Router([routing.rule_of(subscription)])
+    if subscription.filter and not router.routes(event.type, inputs.read_body(event.body).data):
+        return Explanation("filtered", "The payload does not pass its filter.")
+    if subscription.created_at > event.created_at:
+        return Explanation("created_later", "It was created after the event. Replay missed would send it.")
+    if subscription.status != Subscription.Status.ENABLED:
+        return Explanation("disabled", "It is disabled. Once it is enabled, Replay missed would send it.")
+    return Explanation("missed", "It was disabled or set otherwise at the time. Replay missed would send it.")
+
+
+def _app_ids(event: Event) -> list[int]:
+    kind, number = audiences.parts_of(event.audience)
+    if kind == audiences.SITE:
+        return list(SiteGrant.objects.filter(site_id=number).values_list("app_id", flat=True))
+    return [number] if kind == audiences.APP else []
