@@ -82,8 +82,6 @@ REFUSED = {
 @pytest.fixture(autouse=True)
 def hook(settings):
     settings.OPEN_WEBHOOK_ALLOWED_HOSTS = "127.0.0.1"
-    # The test client logs in without an address.
-    settings.AXES_ENABLED = False
     openplatform.create_app(name="Shop", client_id="shop")
     return openplatform.create_subscription("shop", name="Hook", url=URL)
 

@@ -25,8 +25,6 @@ ODD = ["x", "-1", "9" * 30, "\0", "'; --", "<b>", "²"]
 @pytest.fixture
 def rows(settings):
     settings.OPEN_WEBHOOK_ALLOWED_HOSTS = "127.0.0.1"
-    # The test client logs in without an address.
-    settings.AXES_ENABLED = False
     app = accounts.create_app(name="Shop", site_ids=[3])
     subscription = subscriptions.create_subscription(app, name="Hook", url="http://127.0.0.1:9/")
     openplatform.publish("cms.content.updated", {}, site_id=3)
