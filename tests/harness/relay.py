@@ -15,6 +15,8 @@ class Relay:
         # By the port that the target sees.
         self.client_ports: dict[int, int] = {}
         self._era = 0
+        # It keeps silent connections from being collected, which would close them.
+        self._never = asyncio.Event()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="relay", daemon=True)
 
@@ -45,7 +47,7 @@ class Relay:
                     writer.write(data)
                     await writer.drain()
             if era != self._era:
-                await asyncio.Event().wait()
+                await self._never.wait()
             writer.close()
 
         with suppress(OSError, asyncio.CancelledError):
