@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.measuring import peak_memory, percentile
 from benchmarks.service import Service, Subscriber
-from benchmarks.sink import Sink
+from benchmarks.sink import ALLOW_ORIGINS, Sink
 from tests.harness.stack import Procfile
+from tests.harness.waiting import eventually
 
-LIMIT_MS = 250
+LIMIT_MS = 100
 RATE = 40
 # Long enough for the hung requests to time out, and for others to take their places, twice.
 SECONDS = 25
@@ -20,14 +21,60 @@ DEAD = "/dead/"
 Meanwhile = Callable[[], str | None]
 
 
+def alone(service: Service, healthy: Subscriber) -> Meanwhile:
+    """Nothing"""
+    return lambda: None
+
+
 def hanging(service: Service, healthy: Subscriber) -> Meanwhile:
-    """200 endpoints hang, with 100 deliveries each"""
-    apps = service.add_apps(200, 1, prefix=DEAD)
-    return lambda: service.publish_many(apps, 100)
+    """3,000 endpoints begin to hang, with ten deliveries each"""
+    apps = service.add_apps(600, 5, prefix=DEAD)
+    return lambda: service.publish_many(apps, 10)
+
+
+def many_hanging(service: Service, healthy: Subscriber) -> Meanwhile:
+    """20,000 endpoints begin to hang, with five each"""
+    apps = service.add_apps(4000, 5, prefix=DEAD)
+    return lambda: service.publish_many(apps, 5)
+
+
+def known_to_hang(service: Service, healthy: Subscriber) -> Meanwhile:
+    """3,000 endpoints have timed out"""
+    service.publish_many(service.add_apps(600, 5, prefix=DEAD), 10)
+    unproven = "SELECT 1 FROM webhooks_queuehealth WHERE rank = 1 LIMIT 1"
+    eventually(lambda: not service.stack.query(unproven), 300)
+
+    def newcomers() -> str:
+        service.sink.behave("/new/", timed=True)
+        apps = service.add_apps(10, 1, prefix="/new/")
+        for app in apps:
+            service.publish_timed(app, rate=1, count=1)
+            time.sleep(1.5)
+        service.sink.wait(len(apps), "/new/")
+        slowest = max(service.latencies_ms(app.paths[0])[0] for app in apps)
+        return f"a new subscription's first event takes {slowest:.0f} ms at most"
+
+    return newcomers
+
+
+def one_app(service: Service, healthy: Subscriber) -> Meanwhile:
+    """One app's 700 subscriptions hang, with 300 events each"""
+    service.publish_many(service.add_apps(1, 700, prefix=DEAD), 300)
+    return lambda: None
+
+
+def many_origins(service: Service, healthy: Subscriber) -> Meanwhile:
+    """Another app's task has 3,000 webhooks that hang, each at its own origin"""
+    task = service.stack.api.make_app().make_task()
+    urls = [service.sink.new_origin() + DEAD for _ in range(3000)]
+    service.post_all((f"{task.path}/webhooks", {"url": url}) for url in urls)
+    for status in ("running", "completed"):
+        task.report(status)
+    return lambda: None
 
 
 def busy_then_hanging(service: Service, healthy: Subscriber) -> Meanwhile:
-    """The same, when they were healthy and busy until then"""
+    """200 endpoints that were healthy and busy begin to hang"""
     service.sink.behave(DEAD, delay=0.05)
     apps = service.add_apps(200, 1, prefix=DEAD)
     service.publish_many(apps, 300)
@@ -73,11 +120,17 @@ def sharing(service: Service, healthy: Subscriber) -> Meanwhile:
     return lambda: None
 
 
-CASES = {case.__name__: case for case in (hanging, busy_then_hanging, backlog, comeback, tasks, sharing)}
+CASES = {
+    case.__name__: case
+    for case in (
+        *(alone, hanging, many_hanging, known_to_hang, one_app, many_origins),
+        *(busy_then_hanging, backlog, comeback, tasks, sharing),
+    )
+}
 
 
 def measure(case: Callable[[Service, Subscriber], Meanwhile]) -> float:
-    with Sink() as sink, Procfile(workers=2) as stack, peak_memory(stack.workers) as megabytes:
+    with Sink() as sink, Procfile(1, env=ALLOW_ORIGINS) as stack, peak_memory(stack.workers) as megabytes:
         service = Service(stack, sink)
         sink.behave(DEAD, hang=True)
         [healthy] = service.add_apps(1, 1, prefix="/healthy/")
@@ -100,7 +153,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(CASES), default=list(CASES))
     names = parser.parse_args().only
-    print("| Beside it | p50 | p99 | Worst | Largest worker |\n| --- | --- | --- | --- | --- |")
+    print("| Beside it | p50 | p99 | Worst | Worker |\n| --- | --- | --- | --- | --- |")
     if max([measure(CASES[name]) for name in names]) > LIMIT_MS:
         raise SystemExit(f"A p99 was over {LIMIT_MS} ms.")
 

@@ -83,13 +83,15 @@ def percentile(values: Sequence[float], percent: int) -> float:
 
 
 @contextmanager
-def peak_memory(processes: Sequence[Process]) -> Iterator[list[float]]:
+def peak_memory(
+    processes: Sequence[Process], bytes_of: Callable[[Process], float] = Process.memory_bytes
+) -> Iterator[list[float]]:
     """Gives a list that holds, at the end, the most megabytes that any of them had."""
     peak, done = [0.0], threading.Event()
 
     def watch() -> None:
         while not done.wait(0.2):
-            peak[0] = max(peak[0], *(process.memory_bytes() / 1e6 for process in processes))
+            peak[0] = max(peak[0], *(bytes_of(process) / 1e6 for process in processes))
 
     watcher = threading.Thread(target=watch)
     watcher.start()

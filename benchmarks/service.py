@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from benchmarks import many_apps
 from benchmarks.measuring import Bench, Run, Stopwatch, require, secret_for, verify_arrivals
 from benchmarks.payloads import SMALL, Payload
 from benchmarks.publisher import encode_post, send, send_paced
@@ -19,6 +20,7 @@ from tests.harness.processes import Process
 from tests.harness.stack import Embedded, Env, Procfile, Stack
 
 LOGGING_PATIENCE = 60
+MANY_SUBSCRIPTIONS = 500
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,10 @@ class Service:
         origins = {
             name: self.sink.new_origin() if own_origins else self.sink.url("", tls=tls) for name in names
         }
+
+        if count * subscriptions >= MANY_SUBSCRIPTIONS and not fields and isinstance(self.stack, Procfile):
+            many_apps.insert(self.stack, origins, {app.client_id: app.paths for app in apps})
+            return apps
 
         def subscription(client_id: str, path: str) -> dict[str, Any]:
             url = origins[client_id] + path
@@ -136,7 +142,7 @@ class Service:
 
     def _wait_until_logged(self, total: int, after_id: int) -> None:
         deadline = time.monotonic() + LOGGING_PATIENCE
-        sql = f"SELECT count(*) FROM webhooks_delivery WHERE id > {after_id} AND state = 'succeeded'"
+        sql = f"SELECT count(*) FROM webhooks_delivery WHERE id > {after_id} AND finished_at IS NOT NULL"
         while (logged := self._number(sql)) < total:
             if time.monotonic() > deadline:
                 raise WrongResult(f"all {total} deliveries arrived, but only {logged} were logged")

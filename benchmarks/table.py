@@ -51,10 +51,10 @@ def all_rows(large_payloads: str) -> list[Row]:
     return [
         Row("peer", "django-webhook, the better of prefork and gevent", peer),
         Row("bare", "A loop that signs, posts and stores nothing", bare_loop),
-        Row("five", "Batches of 100, five subscribers", partial(batches, subscribers=5), AtLeast(15, "peer")),
-        Row("one", "Batches of 100, one subscriber", partial(batches, subscribers=1), AtLeast(10, "peer")),
+        Row("five", "Batches of 100, five subscribers", partial(batches, subscribers=5), AtLeast(25, "peer")),
+        Row("one", "Batches of 100, one subscriber", partial(batches, subscribers=1), AtLeast(16, "peer")),
         Row(
-            "single", "Single events, 16 clients, one subscriber", workloads.single_events, AtLeast(5, "peer")
+            "single", "Single events, 16 clients, one subscriber", workloads.single_events, AtLeast(8, "peer")
         ),
         Row(
             "apps",
@@ -68,6 +68,8 @@ def all_rows(large_payloads: str) -> list[Row]:
             workloads.crowd,
             AtLeast(0.7, "five"),
         ),
+        Row("keys", "One ordered subscriber, 1,000 keys", workloads.ordering_keys, AtLeast(0.7, "one")),
+        Row("mixed", "250 skewed apps, 0.3 to 50 KB, TLS, 5 to 120 ms, some failures", workloads.mixed),
         Row("large", f"{large_payloads}, five subscribers", workloads.large_batches, AtLeast(0.7, "five")),
         Row(
             "tls",
@@ -97,7 +99,8 @@ def all_rows(large_payloads: str) -> list[Row]:
         Row("idle", "Idle CPU, with PostgreSQL and Redis", workloads.idle_cpu, Under(2), "%"),
         Row("scale1", f"One worker, {slow}", partial(scale_out, workers=1)),
         Row("scale2", "The same, two workers", partial(scale_out, workers=2), AtLeast(1.8, "scale1")),
-        Row("scale4", "The same, four workers", partial(scale_out, workers=4), AtLeast(3.6, "scale1")),
+        Row("scale4", "The same, four workers", partial(scale_out, workers=4), AtLeast(3.8, "scale1")),
+        Row("scale8", "The same, eight workers", partial(scale_out, workers=8), AtLeast(7.2, "scale1")),
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 
 from benchmarks.measuring import Bench, Stopwatch, median_rate, percentile, secret_for
-from benchmarks.payloads import SMALL, Payload
+from benchmarks.payloads import SMALL, Payload, generated
 from benchmarks.seed import seed
 from benchmarks.service import Call, Service, Subscriber, running
 from benchmarks.sink import ALLOW_ORIGINS
@@ -20,6 +20,7 @@ SINGLE_CLIENTS = 16
 # A multiple of the clients, so that one client makes all of a task's reports, in order.
 TASKS = 20 * SINGLE_CLIENTS
 
+ORDERING_KEYS = 1000
 CROWD_APPS = 2000
 CROWD_EVENTS_EACH = 3
 
@@ -40,6 +41,55 @@ def batches(
         for event_type in {payload.type for payload in payloads}:
             service.stack.api.define_event_type(event_type)
         return _batch_rate(bench, service, service.add_apps(apps, subscribers), payloads)
+
+
+def ordering_keys(bench: Bench) -> float:
+    with running(bench) as service:
+        (app,) = service.add_apps(1, 1, ordered=True)
+        events = (
+            payload.event_for(app.client_id) | {"orderingKey": f"order-{key}"}
+            for key, payload in zip(cycle(range(ORDERING_KEYS)), cycle(SMALL))
+        )
+        calls = [
+            Call(
+                service.post("/api/events/batch", {"events": list(islice(events, BATCH_SIZE))}),
+                app.paths * BATCH_SIZE,
+            )
+            for _ in range(ORDERING_KEYS // BATCH_SIZE)
+        ]
+        return _rate(bench, service, cycle(calls), BATCH_SIZE, BATCH_CLIENTS)
+
+
+def mixed(bench: Bench) -> float:
+    """Skewed apps, mixed sizes, TLS, receivers that take their time, and some that fail."""
+    chance = random.Random(1)
+    env = {"WEBHOOK_CA_BUNDLE": bench.sink.ca_path, "OPEN_WEBHOOK_AUTO_DISABLE_FAILURES": 10**9}
+    with running(bench, env=env) as service:
+        apps = []
+        for delay_ms in (5, 30, 120):
+            bench.sink.behave(f"/takes{delay_ms}/", delay=delay_ms / 1000)
+            for subscribers in (1, 2, 3, 8):
+                apps += service.add_apps(20, subscribers, prefix=f"/takes{delay_ms}/", tls=subscribers < 3)
+        bench.sink.behave("/fails/", status=404)
+        apps += service.add_apps(10, 2, prefix="/fails/")
+        chance.shuffle(apps)
+        weights = [1 / (rank + 5) for rank in range(len(apps))]
+        payloads = [*generated(300), *SMALL, *generated(4000, 20), *generated(50_000, 2)]
+        calls = [
+            service.batch(
+                list(
+                    zip(
+                        chance.choices(apps, weights, k=BATCH_SIZE),
+                        chance.choices(payloads, k=BATCH_SIZE),
+                        strict=True,
+                    )
+                )
+            )
+            for _ in range(40)
+        ]
+        return _rate(
+            bench, service, cycle(calls), round(statistics.mean(len(c.paths) for c in calls)), BATCH_CLIENTS
+        )
 
 
 def large_batches(bench: Bench) -> float:

@@ -19,6 +19,7 @@ class WebhooksConfig(AppConfig):
     hooklane_profiles = ("webhooks.taskhooks.profile.TaskProfile",)
     hooklane_chores = {
         "cleanup": "webhooks.engine.maintenance.cleanup.clean_up",
+        "strays": "webhooks.engine.maintenance.strays.find_strays",
         "heartbeats": "webhooks.engine.monitoring.heartbeats.forget_dead_workers",
         "vacuum": "webhooks.engine.maintenance.vacuum.vacuum_and_analyse",
         "prune events": "webhooks.engine.maintenance.retention.EVENTS",

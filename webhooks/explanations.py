@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from webhooks.db import clock
 from webhooks.engine.monitoring import status
-from webhooks.models import Attempt, Delivery, Endpoint, QueueEntry
+from webhooks.models import Attempt, Delivery, Endpoint, QueueEntry, QueueHealth
 from webhooks.transport.reply import Fault
 from webhooks.wording import counted
 
@@ -98,7 +99,7 @@ def of_delivery(delivery: Delivery) -> Explanation:
 
 
 def _what_it_waits_for(delivery: Delivery) -> tuple[str, str]:
-    entry = QueueEntry.objects.filter(delivery=delivery).select_related("queue").first()
+    entry = QueueEntry.objects.filter(delivery=delivery).select_related("queue__health").first()
     if entry is None or entry.state == QueueEntry.State.LEASED:
         return "sending", "It is being sent now."
     if status.paused():
@@ -109,11 +110,14 @@ def _what_it_waits_for(delivery: Delivery) -> tuple[str, str]:
         return "not_sent", "Its recipient was deleted, so it will not be sent."
     if entry.state == QueueEntry.State.WAITING and delivery.next_attempt_at:
         return "awaits_retry", "It waits for its next attempt."
-    if entry.queue.ordered:
-        return (
-            "queued",
-            "It waits its turn: the subscription is ordered, and an earlier delivery may hold it back.",
-        )
+    if entry.state == QueueEntry.State.HELD:
+        return "held_in_order", "It waits until an earlier delivery of the same order has gone."
+    health = entry.queue.health
+    is_its_receivers = health.held_until > clock.unix_time() and not entry.queue.shared_origin
+    if is_its_receivers or entry.state == QueueEntry.State.WAITING:
+        return "retry_after", "It waits, because the receiver asked for a pause with Retry-After."
+    if health.rank == QueueHealth.Rank.TIMING_OUT:
+        return "queued", "It waits its turn: the receiver has been timing out, so it is sent little."
     if entry.queue.rate_limit:
         return "queued", f"It waits its turn, under a limit of {entry.queue.rate_limit:,} requests a second."
     return "queued", "It waits its turn among this receiver's deliveries."

@@ -38,6 +38,11 @@ NewEvent = shape(
     siteId=IntegerField(min_value=1, max_value=MAX_ID, required=False),
     idempotencyKey=CharField(max_length=inputs.LONGEST_KEY, required=False),
     occurredAt=Time(required=False),
+    orderingKey=CharField(
+        max_length=inputs.LONGEST_ORDERING_KEY,
+        required=False,
+        help_text="An ordered subscription keeps the order within each key.",
+    ),
 )
 NewEvents = shape(
     "NewEvents", events=ListField(child=NewEvent(), min_length=1, max_length=inputs.MAX_BATCH_EVENTS)
@@ -53,6 +58,7 @@ ShownEvent = shape(
     scope=shape("Scope", siteId=IntegerField())(required=False),
     occurredAt=Time(),
     createdAt=Time(),
+    orderingKey=CharField(allow_null=True),
     data=JSONField(allow_null=True),
     counts=shape("Counts", **{status: IntegerField() for status in STATES})(),
     deliveries=DeliverySerializer(many=True),
@@ -108,6 +114,7 @@ class EventViewSet(AppApiViewSet):
                 **msgspec.json.decode(event.body, type=dict[str, msgspec.Raw]),
                 "siteId": body.scope and body.scope.site_id,
                 "createdAt": aware(event.created_at).astimezone(UTC),
+                "orderingKey": event.ordering_key,
                 "counts": {word: counts.get(state, 0) for word, state in STATES.items()},
                 "deliveries": DeliverySerializer(
                     deliveries.order_by("pk")[:MAX_DELIVERIES_SHOWN], many=True

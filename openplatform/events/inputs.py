@@ -25,6 +25,7 @@ MAX_EVENT_BYTES = 2**20
 MAX_BATCH_BYTES = 16 * 2**20
 MAX_BATCH_EVENTS = 1000
 LONGEST_KEY = 255
+LONGEST_ORDERING_KEY = 256
 
 
 class EventInput(Struct):
@@ -34,6 +35,10 @@ class EventInput(Struct):
     site_id: int | None
     idempotency_key: str | None
     occurred_at: datetime | None
+    ordering_key: str | None
+
+
+_Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class _Sent(Struct, rename="camel", forbid_unknown_fields=True):
@@ -43,6 +48,7 @@ class _Sent(Struct, rename="camel", forbid_unknown_fields=True):
     site_id: Annotated[int, Meta(ge=1, le=MAX_SITE_ID)] | None = None
     idempotency_key: Annotated[str, Meta(min_length=1, max_length=LONGEST_KEY)] | None = None
     occurred_at: str | None = None
+    ordering_key: Annotated[str, Meta(min_length=1, max_length=LONGEST_ORDERING_KEY)] | _Integer | None = None
 
 
 class _Batch(Struct, forbid_unknown_fields=True):
@@ -73,7 +79,14 @@ def from_json(text: str | bytes | Raw, *, name: str = "body") -> EventInput:
     if (sent.client_id is None) == (sent.site_id is None):
         raise Invalid("client_id", "give either {} or {}", mentions=["client_id", "site_id"])
     code, client_id = sent.type.strip(), None if sent.site_id else as_client_id(sent.client_id).strip()
-    for field, value in (("type", code), ("client_id", client_id), ("idempotency_key", sent.idempotency_key)):
+    # An order's or a customer's number makes a natural key.
+    ordering_key = None if sent.ordering_key is None else str(sent.ordering_key)
+    for field, value in (
+        ("type", code),
+        ("client_id", client_id),
+        ("idempotency_key", sent.idempotency_key),
+        ("ordering_key", ordering_key),
+    ):
         if value and "\0" in value:
             raise Invalid(field, "must not contain NUL")
     json_input.check_depth(bytes(sent.data), name="data")
@@ -81,7 +94,9 @@ def from_json(text: str | bytes | Raw, *, name: str = "body") -> EventInput:
         occurred_at = None if sent.occurred_at is None else read_time(sent.occurred_at)
     except ValueError as error:
         raise Invalid("occurred_at", str(error)) from None
-    return EventInput(code, sent.data, client_id, sent.site_id, sent.idempotency_key, occurred_at)
+    return EventInput(
+        code, sent.data, client_id, sent.site_id, sent.idempotency_key, occurred_at, ordering_key
+    )
 
 
 def batch_from_json(text: str) -> list[EventInput]:

@@ -43,6 +43,7 @@ def publish(
     site_id: int | None = None,
     idempotency_key: str | None = None,
     occurred_at: datetime | None = None,
+    ordering_key: str | int | None = None,
 ) -> Published:
     """Publishes to one app or one site, inside the caller's transaction if there is one.
 
@@ -56,6 +57,7 @@ def publish(
         site_id=site_id,
         idempotency_key=idempotency_key,
         occurred_at=occurred_at,
+        ordering_key=ordering_key,
     )
     return publish_inputs([given], name_index=False)[0]
 
@@ -136,10 +138,9 @@ class _Directory:
         else:
             raise Invalid("client_id", f"there is no app {given.client_id!r}")
         event_id = new_event_id()
+        body = inputs.render(given, event_id, now)
         return Outgoing(
-            NewEvent(
-                event_id, given.type, audience, given.idempotency_key, inputs.render(given, event_id, now)
-            ),
+            NewEvent(event_id, given.type, audience, given.idempotency_key, body, given.ordering_key),
             [route for app_id in app_ids for route in self.routers[app_id].routes(given.type, given.data)],
         )
 

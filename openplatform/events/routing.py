@@ -11,7 +11,7 @@ from openplatform.events.filters import FilterIndex
 from openplatform.models import App, Subscription, new_version
 from webhooks.engine.publishing import Route
 
-MAX_CACHED_APPS = 20_000
+MAX_CACHED_APPS = 50_000
 
 
 class Rule(NamedTuple):
@@ -35,7 +35,8 @@ class Router:
         return routes + index.passed_by(data) if index else routes
 
 
-def rule_of(subscription: Subscription) -> Rule:
+def rule_of(subscription: Any) -> Rule:
+    """Takes a subscription, or a row with the same names, which costs a fifth to read."""
     route = Route(subscription.pk, subscription.queue_id, subscription.app_id, Subscription.PROFILE)
     return Rule(route, subscription.events, subscription.filter)
 
@@ -53,8 +54,10 @@ def routers(versions: Mapping[int, int]) -> dict[int, Router]:
     if stale := versions.keys() - found.keys():
         rules = defaultdict(list)
         enabled = Subscription.objects.filter(app_id__in=stale, status=Subscription.Status.ENABLED)
-        for subscription in enabled.only("queue", "app", "events", "filter").order_by("pk"):
-            rules[subscription.app_id].append(rule_of(subscription))
+        for row in enabled.order_by("pk").values_list(
+            "pk", "queue_id", "app_id", "events", "filter", named=True
+        ):
+            rules[row.app_id].append(rule_of(row))
         if len(_cached) > MAX_CACHED_APPS:
             _cached.clear()
         for app_id in stale:

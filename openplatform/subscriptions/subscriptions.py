@@ -12,7 +12,6 @@ from openplatform.events import audiences, catalogue, inputs, routing
 from openplatform.models import App, Subscription
 from openplatform.subscriptions import rules
 from webhooks.access import Caller
-from webhooks.broker.waking import wake_on_commit
 from webhooks.conf import conf
 from webhooks.credentials import Credentials, Undecryptable
 from webhooks.db import clock
@@ -91,12 +90,13 @@ def update_subscription(
                 rules.check_secret_suits(
                     given["sign_mode"], secret, field="sign_mode", prefix="the current secret: "
                 )
+        if "url" in given:
+            endpoints.start_afresh(subscription)
         limits = _assign(subscription, given)
         subscription.updated_at = clock.now()
         subscription.save()
         if limits:
-            Queue.objects.filter(pk=subscription.queue_id).update(**limits)
-            wake_on_commit()
+            endpoints.change_limits(subscription, **limits)
         if new_status:
             switch = endpoints.enable if new_status == Endpoint.Status.ENABLED else endpoints.disable
             switch(Endpoint.objects.filter(pk=subscription.pk))

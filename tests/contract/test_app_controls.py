@@ -186,3 +186,58 @@ def test_an_ordered_delivery_holds_back_later_ones_but_not_a_manual_retry(app, r
 
     eventually(lambda: app.deliveries(status="success"))
     throughout(lambda: held not in [request.event_id for request in receiver.requests()], 0.6)
+
+
+def test_ordering_keys_keep_their_own_order_and_a_stuck_one_holds_back_no_other(api, app, receiver):
+    def answer(request):
+        key, number = request.json["data"]
+        fails_once = number == 2 and request.headers["X-Zenith-Attempt"] == "1"
+        return HOLD if key == "stuck" else Reply(500 if fails_once else 200)
+
+    app.subscribe(receiver.script("/hook", answer), ordered=True)
+    event, keys = {"type": "order.created", "clientId": app.client_id}, ["stuck", "Ж", 42, None]
+
+    ids = api.publish_batch(event | {"orderingKey": key, "data": [key, n]} for n in range(4) for key in keys)
+
+    app.wait_for_deliveries(12)
+    arrived = [request.json["data"] for request in receiver.requests()]
+    for key in keys[1:]:
+        assert [n for its_key, n in arrived if its_key == key] == [0, 1, 2, 2, 3]
+    assert {n for key, n in arrived if key == "stuck"} == {0}
+    assert data_of(api.get(f"/api/events/{ids[2]}"))["orderingKey"] == "42"
+    assert "orderingKey" not in receiver.requests()[0].json
+
+
+@pytest.mark.parametrize("key", ["", "k" * 257, "a\0", 1.5, ["a"], True])
+def test_a_bad_ordering_key_is_refused_by_name(api, app, key):
+    event = {"type": "order.created", "clientId": app.client_id, "data": 1, "orderingKey": key}
+    assert refusal(api.post("/api/events", event)).startswith("orderingKey: ")
+
+
+def test_retry_after_holds_a_subscriptions_other_deliveries_until_its_url_changes(app, receiver):
+    hook = app.subscribe(receiver.script("/hook", Reply(429, {"Retry-After": "600"})), maxConcurrency=1)
+
+    *_, last = app.publish_many(range(5))
+
+    app.wait_for_deliveries(status="retrying")
+    throughout(lambda: len(receiver.requests()) == 1, 0.6)
+    [held] = app.deliveries(eventId=last)
+    assert (held["attempt"], app.delivery(held["id"])["explanation"]["reason"]) == (0, "retry_after")
+    change(app, hook, url=receiver.url("/new"))
+    receiver.wait("/new", 4)
+
+
+def test_retry_after_holds_the_task_webhooks_of_that_url_alone(app, receiver):
+    busy = receiver.script("/busy", Reply(429, {"Retry-After": "2"}), 200)
+    first, second, third = tasks = [app.make_task() for _ in range(3)]
+    hooks = [task.register(url) for task, url in zip(tasks, [busy, busy, receiver.url()], strict=True)]
+    first.report("running")
+    first.wait_for_deliveries(hooks[0]["webhook_id"], status="failed")
+
+    second.report("running")
+    third.report("running")
+
+    [other], (refused, *later) = receiver.wait("/hook"), receiver.wait("/busy", 3)
+    assert min(request.arrived for request in later) > max(refused.arrived + 1.9, other.arrived)
+    [delivery] = second.wait_for_deliveries(hooks[1]["webhook_id"])
+    assert delivery["attempt_num"] == 1

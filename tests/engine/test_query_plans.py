@@ -7,11 +7,12 @@ import psycopg
 from tests.harness.waiting import eventually
 from webhooks.db import transactions
 from webhooks.db.statements import Statement
-from webhooks.engine import removal, sql
-from webhooks.engine.maintenance import retention
+from webhooks.engine import removal, sql, turns
+from webhooks.engine.claim import reading
+from webhooks.engine.maintenance import retention, strays
 
 # These are meant to be read from their start: each holds just what its statement wants.
-READ_WHOLE = {"entry_leased", "entry_ready", "webhooks_pause_pkey"}
+READ_WHOLE = {"webhooks_pause_pkey"}
 FIRST_COLUMN = "SELECT pg_get_indexdef(%s::regclass, 1, true)"
 
 
@@ -26,7 +27,7 @@ def walks_of(database, statement):
     """The tables and indexes that the statement would read without a key."""
     with database.transaction():
         text, names = transactions._LIMIT_TRANSACTION._postgresql
-        options = {"patience": "9000", "durable": True, "lock": None}
+        options = {"patience": "9000", "durable": True}
         psycopg.RawCursor(database).execute(text, [options[name] for name in names])
         text, names = statement._postgresql
         database.execute(f"PREPARE it AS {text}")
@@ -48,7 +49,7 @@ def test_every_engine_statement_looks_its_rows_up_by_key_whatever_the_statistics
     app.subscribe(receiver.url())
     statements = {
         name: value
-        for module in (sql, removal, retention)
+        for module in (sql, reading, turns, removal, retention, strays)
         for name, value in vars(module).items()
         if isinstance(value, Statement) and not value.replan
     }
@@ -65,7 +66,7 @@ def test_every_engine_statement_looks_its_rows_up_by_key_whatever_the_statistics
         app.publish_many(range(events))
         stack.query("VACUUM ANALYZE")
         assert walks() == []
-        stack.query("DELETE FROM webhooks_queueentry")
+        stack.query("DELETE FROM webhooks_queueentry; DELETE FROM webhooks_turn")
         stack.query("VACUUM ANALYZE")
         assert walks() == []
 

@@ -12,12 +12,10 @@ import psutil
 from tests.faults.traffic import ORDERED, UNREACHABLE
 from tests.harness.servers import find_program
 from tests.harness.waiting import eventually
-from webhooks.db.transactions import Lock
 
-CLAIM_LOCK_HOLDERS = """
-SELECT client_port FROM pg_locks JOIN pg_stat_activity USING (pid)
-WHERE locktype = 'advisory' AND (classid::bigint << 32) + objid::bigint = %s AND granted = %s
-  AND datname = current_database()
+WAITING_CLAIMS = """
+SELECT client_port FROM pg_stat_activity
+WHERE wait_event_type = 'Lock' AND query LIKE '%OF h SKIP LOCKED%' AND datname = current_database()
 """
 
 
@@ -116,22 +114,16 @@ def worker_frozen_in_mid_claim(stack, traffic, seconds):
 
 
 def _freeze_the_next_claim(stack):
-    """Makes a claim wait for its lock, and freezes its worker just before it gets that."""
-    with stack.postgres.connect(stack.database) as database:
-
-        def ports(*, granted):
-            return [port for (port,) in database.execute(CLAIM_LOCK_HOLDERS, [Lock.CLAIM.value, granted])]
-
-        database.execute("SELECT pg_advisory_lock(%s)", [Lock.CLAIM.value])
-        port = eventually(lambda: ports(granted=False))[0]
+    """Makes a claim wait at the statement that locks its queues, and freezes its worker there."""
+    with stack.postgres.connect(stack.database) as database, database.transaction():
+        database.execute("LOCK TABLE webhooks_pause")
+        time.sleep(0.1)
+        if not (waiting := stack.query(WAITING_CLAIMS)):
+            return None
+        port = waiting[0][0]
         worker = _worker_on(stack, stack.relay.client_ports[port] if hasattr(stack, "relay") else port)
-        assert worker
         worker.freeze()
-        database.execute("SELECT pg_advisory_unlock(%s)", [Lock.CLAIM.value])
-        if ports(granted=True) == [port]:
-            return worker
-        worker.thaw()
-        return None
+        return worker
 
 
 @fault(refusals=[UNREACHABLE])

@@ -72,12 +72,14 @@ def _require_same(what, found, accepted):
 
 
 def _require_order(traffic):
-    """Apart from duplicates, nothing arrives before all that preceded it has been taken."""
-    taken, sequence = set(), []
+    """Apart from duplicates, nothing arrives before all of its key that preceded it has been taken."""
+    taken, arrived, published = set(), defaultdict(list), defaultdict(list)
     for request in traffic.receiver.requests(ORDERED):
         if request.event_id not in taken:
-            sequence.append(request.event_id)
+            arrived[traffic.keys[request.event_id]].append(request.event_id)
         if not is_turned_away(request):
             taken.add(request.event_id)
-    published = [event_id for path, event_id in traffic.accepted if path == ORDERED]
-    assert [event_id for event_id, _ in groupby(sequence)] == published, "the order was not kept"
+    for event_id, key in traffic.keys.items():
+        published[key].append(event_id)
+    for key, its_events in published.items():
+        assert [event_id for event_id, _ in groupby(arrived[key])] == its_events, f"{key} lost its order"

@@ -38,6 +38,8 @@ class Traffic:
     def __init__(self, stack, *, batch=4, pause=0.1):
         self.stack = stack
         self.accepted = []
+        # The ordering key of each event that went to ORDERED.
+        self.keys = {}
         self.events = 0
         self.refusals = Counter()
         self.slowest_answer = 0.0
@@ -99,21 +101,26 @@ class Traffic:
         return eventually(lambda: caught, PATIENCE, what=f"a request to {path}")[0]
 
     def _publish_events(self):
+        keys = itertools.cycle([None, *map(str, range(self._batch // 5 + 1))])
         with self.stack.api.with_key(self.stack.key) as api:
             while not self._stopping.wait(self._pause):
-                apps = [self._ordered_app] + [self._app] * (self._batch - 1)
+                ordered = list(itertools.islice(keys, max(self._batch // 4, 1)))
+                apps = [self._ordered_app] * len(ordered) + [self._app] * (self._batch - len(ordered))
                 events = [
                     {
                         "type": EVENT_TYPE,
                         "clientId": app.client_id,
                         "data": 1,
                         "idempotencyKey": unique("key"),
+                        "orderingKey": key,
                     }
-                    for app in apps
+                    for app, key in itertools.zip_longest(apps, ordered)
                 ]
                 stored = self._insist(api, "/api/events/batch", {"events": events}, 202)["events"]
-                first, *rest = [event["eventId"] for event in stored]
-                self.accepted += [(ORDERED, first), *itertools.product(FANNED_OUT, rest)]
+                ids = [event["eventId"] for event in stored]
+                self.keys.update(zip(ids, ordered, strict=False))
+                self.accepted += itertools.product([ORDERED], ids[: len(ordered)])
+                self.accepted += itertools.product(FANNED_OUT, ids[len(ordered) :])
                 self.events += len(stored)
 
     def _finish_tasks(self):

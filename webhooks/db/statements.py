@@ -21,6 +21,7 @@ from webhooks.db.times import for_orm
 
 _PARAMETER = re.compile(r"(?<!:):(\w+)")
 _ROWS = re.compile(r"(FROM|USING) rows")
+_ROW_LOCK = re.compile(r"FOR NO KEY UPDATE( OF \w+)?( SKIP LOCKED)?")
 _COLUMN_TYPES = {
     int: "bigint",
     float: "float8",
@@ -105,8 +106,8 @@ class Statement:
 
     @cached_property
     def _sqlite(self) -> str:
-        text = re.sub(r"\br\.(\w+)", r":\1", _ROWS.sub("", self.text).replace("FOR NO KEY UPDATE", ""))
-        text = re.sub(r"ANY\(ARRAY\[(\S+)\]\)", r"\1", text)
+        text = re.sub(r"\br\.(\w+)", r":\1", _ROW_LOCK.sub("", _ROWS.sub("", self.text)))
+        text = re.sub(r"ANY\(ARRAY\[([^]]+)\]\)", r"\1", text)
         text = re.sub(r"= ANY\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))", text)
         return text.replace("greatest(", "max(").replace("least(", "min(")
 

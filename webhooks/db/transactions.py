@@ -25,11 +25,10 @@ BUSY_SECONDS, BUSY_PAUSE = 3, 0.1
 
 
 class Lock(enum.IntEnum):
-    """Advisory lock keys. A transaction that needs both takes them in this order."""
+    """Advisory lock keys."""
 
-    CLAIM = 0x486F6F6B01
-    # Workers take it to write health and counters, as they would otherwise deadlock. Callers never do.
-    HEALTH = 0x486F6F6B02
+    # Claims take it to count the requests of events that have more deliveries than lanes.
+    WIDE_EVENTS = 0x486F6F6B01
 
 
 # The timeouts end the transaction of a frozen worker. Every engine statement is a look-up by key, and the
@@ -45,21 +44,20 @@ _LIMIT_TRANSACTION = Statement("""
            set_config('enable_bitmapscan', 'off', true),
            set_config('enable_hashjoin', 'off', true),
            set_config('enable_mergejoin', 'off', true),
-           set_config('jit', 'off', true),
-           pg_advisory_xact_lock(:lock)
+           set_config('jit', 'off', true)
 """)
 _LIMIT_LOCK_WAITS = Statement("SELECT set_config('lock_timeout', '50ms', true)")
 _TAKE_LOCK = Statement("SELECT pg_advisory_xact_lock(:lock)")
 
 
 @contextmanager
-def engine_transaction(*, lock: Lock | None = None, durable: bool = True) -> Iterator[None]:
+def engine_transaction(*, durable: bool = True) -> Iterator[None]:
     """A short transaction that a frozen process cannot hold open. On SQLite, writers already take turns."""
     try:
         with transaction.atomic():
             if on_postgresql():
                 patience_ms = int(min(max(conf().lease / 4, 1), 10) * 1000)
-                _LIMIT_TRANSACTION(patience=str(patience_ms), durable=durable, lock=lock and lock.value)
+                _LIMIT_TRANSACTION(patience=str(patience_ms), durable=durable)
             yield
     except InternalError as error:
         # For a host project that keeps Django's own backend.

@@ -1,10 +1,13 @@
 """Switching endpoints, and all delivery, on and off. Each call is quick; `cleanup` does the slow part."""
 
+from django.db import transaction
 from django.db.models import F, QuerySet
+from django.db.models.functions import Least
 
 from webhooks.broker.waking import wake_on_commit
 from webhooks.db import clock
-from webhooks.models import Endpoint, Pause, Queue
+from webhooks.engine import turns
+from webhooks.models import Endpoint, Pause, Queue, QueueHealth
 
 CLEANUP = "cleanup"
 
@@ -20,7 +23,6 @@ def enable(endpoints: QuerySet[Endpoint]) -> None:
         status=Endpoint.Status.ENABLED,
         times_enabled=F("times_enabled") + 1,
         auto_disabled_at=None,
-        needs_cleanup=False,
         updated_at=clock.now(),
     )
 
@@ -51,6 +53,27 @@ def close(queues: QuerySet[Queue]) -> None:
     """Stops their deliveries at once, and deletes their endpoints in the background."""
     queues.filter(closed_at=None).update(closed_at=clock.now())
     wake_on_commit(CLEANUP)
+
+
+def change_limits(endpoint: Endpoint, **limits: int | bool | None) -> None:
+    """Takes fields of its `Queue`, and applies them to what is queued already."""
+    Queue.objects.filter(pk=endpoint.queue_id).update(**limits)
+    if limits.get("ordered") is False:
+        Endpoint.objects.filter(pk=endpoint.pk).update(needs_cleanup=True)
+        wake_on_commit(CLEANUP)
+    turns.announce({endpoint.queue_id: turns.END})
+
+
+def start_afresh(endpoint: Endpoint) -> None:
+    """For a new URL, which owes nothing to the old one's timeouts or Retry-After."""
+
+    def forget() -> None:
+        health = QueueHealth.objects.filter(queue_id=endpoint.queue_id)
+        health.update(rank=Least("rank", QueueHealth.Rank.UNPROVEN.value), timeouts=0, held_until=0)
+        turns.announce({endpoint.queue_id: turns.END})
+
+    # Afterwards, as workers need that row, and the caller's transaction may be long.
+    transaction.on_commit(forget, robust=True)
 
 
 def pause_delivery() -> None:

@@ -1,5 +1,6 @@
 """A leased delivery, with all that it takes to send it."""
 
+import zlib
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -24,6 +25,11 @@ class Target(Struct, frozen=True):
     never_logged: tuple[str, ...] = ()
     # Why nothing can be sent: what is needed cannot be decrypted.
     obstacle: str = ""
+
+    @property
+    def url_digest(self) -> int:
+        """Never 0."""
+        return zlib.crc32(self.url.encode()) + 1
 
 
 class Message(Struct, frozen=True):

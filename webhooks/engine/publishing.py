@@ -3,15 +3,17 @@
 import os
 import time
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 from uuid import UUID
 
 from django.db import transaction
 
 from webhooks.db import clock
-from webhooks.engine import sql, transitions
+from webhooks.engine import order, sql, transitions
 from webhooks.engine.sql import NewEvent
 from webhooks.engine.transitions import Priority
+from webhooks.engine.tuning import LANES
 
 
 class Route(NamedTuple):
@@ -44,17 +46,20 @@ def store(batch: Sequence[Outgoing], *, is_test: bool = False) -> list[list[int]
     with transaction.atomic(savepoint=False):
         stored = {uuid: pk for pk, uuid in sql.INSERT_EVENTS(events, now=clock.utc_now())}
         event_ids = [stored.get(item.event.uuid.hex) for item in batch]
-        deliveries = [
-            sql.NewDelivery(pk, event.type, len(event.body), *route, is_test=is_test)
-            for pk, (event, routes) in zip(event_ids, batch, strict=True)
-            if pk is not None
-            for route in routes
-        ]
+        deliveries = chain.from_iterable(
+            _deliveries(pk, item, is_test) for pk, item in zip(event_ids, batch, strict=True) if pk
+        )
         ids = iter(transitions.enqueue(deliveries, priority=Priority.MANUAL if is_test else Priority.LIVE))
     return [
-        None if pk is None else [next(ids) for _ in item.routes]
+        None if pk is None else list(islice(ids, len(item.routes)))
         for pk, item in zip(event_ids, batch, strict=True)
     ]
+
+
+def _deliveries(event_id: int, outgoing: Outgoing, is_test: bool) -> list[sql.NewDelivery]:
+    event, routes = outgoing
+    size, is_wide, key = len(event.body), len(routes) > LANES, order.key_of(event.ordering_key)
+    return [sql.NewDelivery(event_id, event.type, size, *route, is_test, is_wide, key) for route in routes]
 
 
 def _idempotency_order(event: NewEvent) -> tuple[str, str]:

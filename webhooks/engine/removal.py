@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
+from webhooks.broker.waking import wake_on_commit
 from webhooks.db.statements import Statement
 from webhooks.db.transactions import engine_transaction
+from webhooks.engine import order, turns
 from webhooks.models import Event
 
 _DELIVERIES_OF = Statement("SELECT id FROM webhooks_delivery WHERE event_id = ANY(:ids)")
-_DELETE_ENTRIES = Statement("DELETE FROM webhooks_queueentry WHERE delivery_id = ANY(:ids)")
+_DELETE_ENTRIES = Statement(
+    "DELETE FROM webhooks_queueentry WHERE delivery_id = ANY(:ids) RETURNING endpoint_id, order_key"
+)
 _DELETE_ATTEMPTS = Statement("DELETE FROM webhooks_attempt WHERE delivery_id = ANY(:ids)")
 _DELETE_DELIVERIES = Statement("DELETE FROM webhooks_delivery WHERE id = ANY(:ids)")
 _DELETE_EVENTS = Statement("DELETE FROM webhooks_event WHERE id = ANY(:ids)")
@@ -22,10 +26,17 @@ def hold_events(ids: Iterable[int]) -> set[int]:
     return set(events.values_list("pk", flat=True))
 
 
+def remove_entries(ids: Sequence[int]) -> None:
+    """Whatever they held back goes on."""
+    if turns.add(order.release_next(_DELETE_ENTRIES(ids=list(ids)))):
+        wake_on_commit()
+
+
 def remove_deliveries(ids: Sequence[int]) -> None:
     with engine_transaction():
         # The entries go first: without them the fence lets no further attempt be written.
-        for delete in (_DELETE_ENTRIES, _DELETE_ATTEMPTS, _DELETE_DELIVERIES):
+        remove_entries(ids)
+        for delete in (_DELETE_ATTEMPTS, _DELETE_DELIVERIES):
             delete(ids=list(ids))
 
 

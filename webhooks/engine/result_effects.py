@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from webhooks.db import clock
-from webhooks.db.transactions import Lock, take_lock
 from webhooks.engine import endpoints, sql
 from webhooks.engine.leased_deliveries import Target
 from webhooks.engine.monitoring import counters
@@ -19,18 +18,36 @@ logger = logging.getLogger("hooklane.deliveries")
 ENABLED = Endpoint.Status.ENABLED
 
 
+def update_queues(results: Sequence[Result]) -> None:
+    """Locks them in the order of their ids, so that two workers cannot deadlock."""
+    news: dict[int, sql.QueueNews] = {}
+    for result in results:
+        queue_id, reply = result.delivery.entry.queue_id, result.reply
+        item = news.get(queue_id) or news.setdefault(queue_id, sql.QueueNews(queue_id))
+        if result.verdict.outcome not in RECEIVERS_DOING:
+            continue
+        # A quick refusal holds nothing up, so for the window it is as good as an answer.
+        if reply.fault in (Fault.TIMEOUT, Fault.RESOLVER_DOWN):
+            item.timeouts += 1
+            item.timed_out_start = max(item.timed_out_start, result.ended_at - reply.duration_ms / 1000)
+        else:
+            item.answers += 1
+            item.answer_ms += reply.duration_ms
+        if result.verdict.holds_for:
+            url = result.delivery.target.url_digest
+            item.held_url = 0 if item.held_until and item.held_url != url else url
+            item.held_until = max(item.held_until, result.ended_at + result.verdict.holds_for)
+    sql.UPDATE_QUEUE_HEALTH([news[pk] for pk in sorted(news)], now=clock.unix_time())
+
+
 def apply(results: Sequence[Result]) -> None:
-    """Inside the transaction that records them."""
+    """Inside the transaction that records them, under their queues' locks."""
     if not results:
         return
     now = clock.utc_now()
     sent = [result for result in results if result.verdict.outcome in RECEIVERS_DOING]
-    queue_news, counts = _queue_news(sent), counters.count(results, now)
-    take_lock(Lock.HEALTH)
     endpoint_news, disablers = _endpoint_news(sent)
     sql.UPDATE_ENDPOINT_HEALTH(endpoint_news, now=now)
-    sql.UPDATE_QUEUE_HEALTH(queue_news, now=now.timestamp())
-    sql.ADD_TO_COUNTERS(counts)
     disabled_ids = _disable([result.delivery.target for result in disablers.values()])
     if retried := {result.delivery.target.id for result in sent if result.verdict.outcome is Outcome.RETRIED}:
         # A retry that is scheduled just after its endpoint was disabled has to be cleaned up too.
@@ -45,6 +62,8 @@ def apply(results: Sequence[Result]) -> None:
             failures[delivery.target.profile].append(FinalFailure(delivery, result.reply.error, disabled))
     for profile, its_failures in failures.items():
         profiles()[profile].report_failures(its_failures)
+    # Last, as every worker writes these rows.
+    sql.ADD_TO_COUNTERS(counters.count(results, now))
 
 
 def log(results: Sequence[Result]) -> None:
@@ -108,17 +127,3 @@ def _endpoint_news(results: Sequence[Result]) -> tuple[list[sql.EndpointNews], d
             if target.id in enabled and (result.verdict.disables or (limit and item.failures >= limit)):
                 disablers.setdefault(target.id, result)
     return list(news.values()), disablers
-
-
-def _queue_news(results: Sequence[Result]) -> list[sql.QueueNews]:
-    news: dict[int, sql.QueueNews] = {}
-    for result in results:
-        queue_id = result.delivery.entry.queue_id
-        item = news.get(queue_id) or news.setdefault(queue_id, sql.QueueNews(queue_id))
-        # A quick refusal holds nothing up, so for the window it is as good as an answer.
-        if result.reply.fault in (Fault.TIMEOUT, Fault.RESOLVER_DOWN):
-            item.timeouts += 1
-        else:
-            item.answers += 1
-            item.answer_ms += result.reply.duration_ms
-    return list(news.values())

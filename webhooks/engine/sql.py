@@ -1,4 +1,4 @@
-"""The statements that run for every event or delivery. Everything else uses the ORM."""
+"""The statements that change something for every event or delivery. What is rarer uses the ORM."""
 
 from datetime import datetime
 from uuid import UUID
@@ -6,6 +6,12 @@ from uuid import UUID
 from msgspec import Struct
 
 from webhooks.db.statements import Statement
+from webhooks.engine.tuning import LANES
+
+
+class Key(Struct):
+    id: int
+
 
 # Publishing
 
@@ -16,12 +22,13 @@ class NewEvent(Struct):
     audience: str
     idempotency_key: str | None
     body: bytes
+    ordering_key: str | None = None
 
 
 INSERT_EVENTS = Statement(
     """
-    INSERT INTO webhooks_event (uuid, type, audience, idempotency_key, body, created_at)
-    SELECT r.uuid, r.type, r.audience, r.idempotency_key, r.body, :now FROM rows
+    INSERT INTO webhooks_event (uuid, type, audience, idempotency_key, ordering_key, body, created_at)
+    SELECT r.uuid, r.type, r.audience, r.idempotency_key, r.ordering_key, r.body, :now FROM rows
     ON CONFLICT (audience, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
     RETURNING id, replace(CAST(uuid AS text), '-', '')
     """,
@@ -38,6 +45,8 @@ class NewDelivery(Struct):
     tenant_id: int
     profile: str
     is_test: bool = False
+    is_wide: bool = False
+    order_key: int = 0
 
 
 INSERT_DELIVERIES = Statement(
@@ -60,108 +69,92 @@ class Entry(Struct):
     attempt_count: int
     interruptions: int
     is_test: bool
+    is_wide: bool = False
+    order_key: int = 0
+    ordering: int = 0
+    due_at: float = 0
 
 
 ENTRY_COLUMNS = ", ".join(Entry.__struct_fields__)
 
 INSERT_ENTRIES = Statement(
     f"""
-    INSERT INTO webhooks_queueentry ({ENTRY_COLUMNS}, state, due_at)
-    SELECT r.delivery_id, r.queue_id, r.endpoint_id, r.event_id, r.position, r.size,
-           r.attempt_count, r.interruptions, r.is_test, 'ready', :now FROM rows
+    INSERT INTO webhooks_queueentry ({ENTRY_COLUMNS}, state)
+    SELECT r.delivery_id, r.queue_id, r.endpoint_id, r.event_id, r.position, r.size, r.attempt_count,
+           r.interruptions, r.is_test, r.is_wide, r.order_key, r.ordering, r.due_at, 'ready' FROM rows
     """,
     Entry,
 )
 
-# Claiming
-
-LEASED_ENTRIES = Statement("""
-    SELECT queue_id, endpoint_id, event_id, lease, lane, attempt_count, due_at
-    FROM webhooks_queueentry WHERE state = 'leased'
-""")
-
-# Hops along the index from queue to queue, so a queue's backlog costs nothing.
-QUEUES_WITH_READY_ENTRIES = Statement("""
-    WITH RECURSIVE busy (id) AS (
-        SELECT (SELECT queue_id FROM webhooks_queueentry WHERE state = 'ready' ORDER BY queue_id LIMIT 1)
-        WHERE NOT EXISTS (SELECT 1 FROM webhooks_pause)
-        UNION ALL
-        SELECT (SELECT queue_id FROM webhooks_queueentry WHERE state = 'ready' AND queue_id > busy.id
-                ORDER BY queue_id LIMIT 1)
-        FROM busy WHERE busy.id IS NOT NULL
-    )
-    SELECT q.id, q.tenant_id, q.max_concurrency, q.rate_limit, q.ordered, q.first_attempts_in_order,
-           q.base_window, h.current_window, h.rank, h.latency_ms, h.answered_at, h.next_start_at,
-           CASE WHEN q.ordered THEN (
-               SELECT position FROM webhooks_queueentry
-               WHERE state = 'waiting' AND queue_id = q.id AND position > 0 AND position < :out_of_order
-               ORDER BY position LIMIT 1
-           ) END
-    FROM busy CROSS JOIN webhooks_queue AS q CROSS JOIN webhooks_queuehealth AS h
-    WHERE q.id = ANY(ARRAY[busy.id]) AND h.queue_id = ANY(ARRAY[busy.id]) AND q.closed_at IS NULL
-""")
-
-ENDPOINTS_WITH_A_DELAYED_FIRST_ATTEMPT = Statement("""
-    SELECT DISTINCT endpoint_id FROM webhooks_queueentry
-    WHERE state = 'waiting' AND attempt_count = 0 AND queue_id = ANY(:queues) AND position > 0
-""")
-
-
-class Page(Struct):
-    queue_id: int
-    after_position: int
-    page_size: int
-    keeps_order: bool
-
-
-READY_ENTRIES = Statement(
-    f"""
-    SELECT {ENTRY_COLUMNS} FROM webhooks_queueentry
-    WHERE state = 'ready' AND queue_id = r.queue_id AND position > r.after_position
-      AND (r.keeps_order OR NOT event_id = ANY(:full_events))
-      AND NOT (attempt_count = 0 AND position > 0 AND endpoint_id = ANY(:held_endpoints))
-    ORDER BY position LIMIT r.page_size
-    """,
-    Page,
+# Of these events, those with more deliveries than lanes.
+WIDE_EVENTS = Statement(
+    f"SELECT event_id FROM webhooks_delivery WHERE event_id = r.id LIMIT 1 OFFSET {LANES}", Key, replan=True
 )
 
-BEST_HEALTH_WAITING = Statement("""
-    SELECT d.event_id, min(h.rank)
-    FROM webhooks_delivery AS d CROSS JOIN webhooks_queueentry AS e CROSS JOIN webhooks_queue AS q
-    CROSS JOIN webhooks_queuehealth AS h
-    WHERE d.event_id = ANY(:events) AND e.delivery_id = ANY(ARRAY[d.id]) AND q.id = ANY(ARRAY[e.queue_id])
-      AND h.queue_id = ANY(ARRAY[e.queue_id])
-      AND e.state || '' = 'ready' AND q.closed_at IS NULL AND NOT d.id = ANY(:taken)
-    GROUP BY d.event_id
-""")
+# An event turns wide with its sixth delivery, so no more than those can be unmarked.
+MARK_WIDE = Statement(
+    f"""
+    UPDATE webhooks_queueentry SET is_wide = true FROM rows WHERE NOT is_wide
+    AND delivery_id IN (SELECT id FROM webhooks_delivery WHERE event_id = r.id LIMIT {LANES + 1})
+    """,
+    Key,
+    replan=True,
+)
+
+# Leasing
 
 
 class LaneAssignment(Struct):
     delivery_id: int
     lane: int
+    ordering: int
+    is_wide: bool
 
 
 LEASE_ENTRIES = Statement(
     """
-    UPDATE webhooks_queueentry SET state = 'leased', lease = :lease, lane = r.lane, due_at = :until FROM rows
+    UPDATE webhooks_queueentry
+    SET state = 'leased', lease = :lease, lane = r.lane, ordering = r.ordering, due_at = :until FROM rows
     WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id])
+      AND webhooks_queueentry.is_wide = r.is_wide
     RETURNING webhooks_queueentry.delivery_id
     """,
     LaneAssignment,
 )
 
 
-class Pace(Struct):
-    queue_id: int
-    next_start_at: float
+class Hold(Struct):
+    delivery_id: int
+    ordering: int
 
 
-PACE_QUEUES = Statement(
+HOLD_ENTRIES = Statement(
     """
-    UPDATE webhooks_queuehealth SET next_start_at = r.next_start_at
-    FROM rows WHERE webhooks_queuehealth.queue_id = ANY(ARRAY[r.queue_id])
+    UPDATE webhooks_queueentry SET state = 'held', ordering = r.ordering FROM rows
+    WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id])
     """,
-    Pace,
+    Hold,
+)
+
+
+class OrderKey(Struct, frozen=True):
+    endpoint_id: int
+    order_key: int
+
+
+FIRST_OF_KEY = """
+    FROM webhooks_queueentry AS same
+    WHERE same.ordering > 0 AND same.endpoint_id = r.endpoint_id AND same.order_key = r.order_key
+    ORDER BY same.position LIMIT 1
+"""
+
+RELEASE_FIRST_IF_HELD = Statement(
+    f"""
+    UPDATE webhooks_queueentry SET state = 'ready' FROM rows
+    WHERE delivery_id = ANY(ARRAY[(SELECT same.delivery_id {FIRST_OF_KEY})]) AND state || '' = 'held'
+    RETURNING queue_id, position
+    """,
+    OrderKey,
 )
 
 LOAD_EVENTS = Statement(
@@ -179,7 +172,7 @@ LOAD_ENDPOINTS = Statement(
 # Recording. The first two are the fence: they return only what is still held under the same lease.
 
 
-class Held(Struct):
+class Lease(Struct):
     delivery_id: int
     lease: int
 
@@ -190,7 +183,7 @@ DELETE_ENTRIES_IF_LEASED = Statement(
     WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id]) AND webhooks_queueentry.lease = r.lease
     RETURNING webhooks_queueentry.delivery_id, r.lease
     """,
-    Held,
+    Lease,
 )
 
 
@@ -201,13 +194,14 @@ class Requeued(Struct):
     due_at: float
     attempt_count: int
     interruptions: int
+    ordering: int
 
 
 REQUEUE_ENTRIES_IF_LEASED = Statement(
     """
     UPDATE webhooks_queueentry
     SET state = r.state, due_at = r.due_at, attempt_count = r.attempt_count, interruptions = r.interruptions,
-        lane = NULL, lease = NULL
+        ordering = r.ordering, lane = NULL, lease = NULL
     FROM rows
     WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id]) AND webhooks_queueentry.lease = r.lease
     RETURNING webhooks_queueentry.delivery_id, r.lease
@@ -283,23 +277,36 @@ UPDATE_ENDPOINT_HEALTH = Statement(
 class QueueNews(Struct):
     queue_id: int
     answers: int = 0
-    timeouts: int = 0
     answer_ms: int = 0
+    timeouts: int = 0
+    # When the last of those that timed out had started.
+    timed_out_start: float = 0
+    held_until: float = 0
+    held_url: int = 0
 
 
-# Each timeout shrinks the window, and each answer makes room for two more requests.
+# Requests that time out together are one wave, and those that an answer has overtaken are none.
+_IS_A_WAVE = "r.timed_out_start > greatest(answered_at, timed_out_at)"
+
+# Each timeout shrinks the window, and each answer makes room for two more requests. Each wave of timeouts
+# lowers the rank by one, and an answer restores it.
 UPDATE_QUEUE_HEALTH = Statement(
-    """
-    UPDATE webhooks_queuehealth
+    f"""
+    UPDATE webhooks_queuehealth AS h
     SET current_window = (
             SELECT greatest(base_window,
                             least(max_concurrency, current_window / (1 + r.timeouts) + 2 * r.answers))
             FROM webhooks_queue WHERE id = ANY(ARRAY[r.queue_id])
         ),
-        rank = CASE WHEN r.answers > 0 THEN 0 ELSE 2 END,
+        rank = CASE WHEN r.answers > 0 THEN 0 WHEN {_IS_A_WAVE} THEN least(rank + 1, 2) ELSE rank END,
+        timeouts = CASE WHEN r.answers > 0 THEN 0 WHEN {_IS_A_WAVE} THEN h.timeouts + 1 ELSE h.timeouts END,
+        timed_out_at = CASE WHEN {_IS_A_WAVE} THEN :now ELSE timed_out_at END,
         latency_ms = CASE WHEN r.answers > 0 THEN r.answer_ms / r.answers ELSE latency_ms END,
-        answered_at = CASE WHEN r.answers > 0 THEN :now ELSE answered_at END
-    FROM rows WHERE webhooks_queuehealth.queue_id = ANY(ARRAY[r.queue_id])
+        answered_at = CASE WHEN r.answers > 0 THEN :now ELSE answered_at END,
+        held_url = CASE WHEN r.held_until = 0 THEN h.held_url
+                        WHEN h.held_until > :now AND h.held_url <> r.held_url THEN 0 ELSE r.held_url END,
+        held_until = greatest(h.held_until, r.held_until)
+    FROM rows WHERE h.queue_id = ANY(ARRAY[r.queue_id])
     """,
     QueueNews,
 )

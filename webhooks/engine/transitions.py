@@ -1,30 +1,37 @@
 """Every change of a delivery's state.
 
 enqueue ─▶ ready ─lease─▶ leased ─record─▶ succeeded, failed, waiting or ready again
-waiting ─release_due─▶ ready        ready or waiting ─fail_unsent─▶ failed        failed ─retry─▶ ready
+waiting ─release_due─▶ ready        ready ─hold─▶ held ─let go─▶ ready
+ready, waiting or held ─fail_unsent─▶ failed ─retry─▶ ready
 """
 
 import logging
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from enum import IntEnum
+from itertools import islice
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Length
 
-from webhooks.broker.waking import wake_on_commit
 from webhooks.db import clock
 from webhooks.db.connections import UNAVAILABLE
 from webhooks.db.transactions import engine_transaction
-from webhooks.engine import result_effects, sql
-from webhooks.engine.removal import hold_events
+from webhooks.engine import order, result_effects, sql, turns
+from webhooks.engine.removal import hold_events, remove_entries
+from webhooks.engine.tuning import CHAIN_LENGTH, CHAIN_SECONDS
 from webhooks.engine.verdicts import Outcome, Result
 from webhooks.models import Delivery, QueueEntry
 
 logger = logging.getLogger("hooklane.transitions")
 
 BATCH = 1000
+# A publish may make a million deliveries, and neither side should hold them all at once.
+ENQUEUE_BATCH = 2000
 
 _PENDING, _RETRYING, _SUCCEEDED, _FAILED = Delivery.State.values
 _OUR_FAULTS = (Outcome.INTERRUPTED, Outcome.GAVE_UP)
@@ -38,48 +45,68 @@ class Priority(IntEnum):
     REPLAY = QueueEntry.OUT_OF_ORDER
 
 
-def enqueue(deliveries: Sequence[sql.NewDelivery], *, priority: Priority = Priority.LIVE) -> list[int]:
-    """Returns their ids, which rise in the order given."""
-    if not deliveries:
-        return []
-    now = clock.utc_now()
-    with transaction.atomic(savepoint=False):
-        ids = sorted(pk for (pk,) in sql.INSERT_DELIVERIES(deliveries, now=now))
+class Recorded(NamedTuple):
+    results: list[Result]
+    # Whether a claim might now find more than before.
+    made_work: bool
+
+
+def enqueue(deliveries: Iterable[sql.NewDelivery], *, priority: Priority = Priority.LIVE) -> list[int]:
+    """In the caller's transaction. Returns their ids, which rise in the order given."""
+    now, rest = clock.utc_now(), iter(deliveries)
+    ids: list[int] = []
+    firsts: dict[int, int] = {}
+    since, offset = now.timestamp(), priority.value
+    while batch := list(islice(rest, ENQUEUE_BATCH)):
+        pks = sorted(pk for (pk,) in sql.INSERT_DELIVERIES(batch, now=now))
         entries = [
             sql.Entry(
-                pk, new.queue_id, new.endpoint_id, new.event_id, pk + priority, new.size, 0, 0, new.is_test
+                *(pk, new.queue_id, new.endpoint_id, new.event_id, pk + offset, new.size, 0, 0),
+                *(new.is_test, new.is_wide, new.order_key, order.NONE, since),
             )
-            for pk, new in zip(ids, deliveries, strict=True)
+            for pk, new in zip(pks, batch, strict=True)
         ]
-        sql.INSERT_ENTRIES(entries, now=now.timestamp())
-        wake_on_commit()
+        if priority is not Priority.LIVE:
+            _mark_wide(entries)
+        sql.INSERT_ENTRIES(entries)
+        firsts = _first_positions(entries) | firsts
+        ids += pks
+    if ids:
+        turns.announce(firsts)
     return ids
 
 
 def lease(assignments: Sequence[sql.LaneAssignment], *, lease: int, until: float) -> set[int]:
-    """For the claim, under its lock. Returns the ids of those that were not removed meanwhile."""
+    """For the claim, under their queues' locks. Returns the ids of those that have not changed meanwhile."""
     return {pk for (pk,) in sql.LEASE_ENTRIES(assignments, lease=lease, until=until)}
 
 
-def record(results: Sequence[Result]) -> list[Result]:
-    """Writes each result whose lease still holds, and returns those."""
+def hold(entries: Sequence[sql.Entry]) -> None:
+    """For the claim, under their queues' locks."""
+    sql.HOLD_ENTRIES([sql.Hold(entry.delivery_id, entry.ordering) for entry in entries])
+
+
+def record(results: Sequence[Result]) -> Recorded:
+    """Writes each result whose lease still holds."""
     with engine_transaction():
-        ended = [result for result in results if result.verdict.delay is None]
-        held = sql.DELETE_ENTRIES_IF_LEASED(
-            [sql.Held(r.delivery.entry.delivery_id, r.delivery.lease) for r in ended]
+        ended = [r.delivery for r in results if r.verdict.delay is None]
+        fence = set(sql.DELETE_ENTRIES_IF_LEASED([sql.Lease(d.entry.delivery_id, d.lease) for d in ended]))
+        fence.update(
+            sql.REQUEUE_ENTRIES_IF_LEASED([_requeued(r) for r in results if r.verdict.delay is not None])
         )
-        held += sql.REQUEUE_ENTRIES_IF_LEASED([_requeued(r) for r in results if r.verdict.delay is not None])
-        fence = set(held)
         recorded = [r for r in results if (r.delivery.entry.delivery_id, r.delivery.lease) in fence]
         changed = [r for r in recorded if r.verdict.outcome is not Outcome.RETURNED]
         sql.UPDATE_DELIVERIES([_progress(r) for r in changed])
         sql.INSERT_ATTEMPTS([_attempt(r) for r in changed if r.verdict.outcome is not Outcome.REFUSED])
+        # It locks their queues, so a claim either sees these results or has left its turn to be found.
+        result_effects.update_queues(recorded)
+        made_work = _make_way(recorded)
         result_effects.apply(changed)
     result_effects.log(changed)
-    return recorded
+    return Recorded(recorded, made_work)
 
 
-def record_what_can_be(results: Sequence[Result]) -> list[Result]:
+def record_what_can_be(results: Sequence[Result]) -> Recorded:
     """Like `record`, but a result that the database refuses doesn't take the others with it."""
     try:
         return record(results)
@@ -88,19 +115,22 @@ def record_what_can_be(results: Sequence[Result]) -> list[Result]:
     except Exception:
         if len(results) > 1:
             middle = len(results) // 2
-            return record_what_can_be(results[:middle]) + record_what_can_be(results[middle:])
+            first, second = record_what_can_be(results[:middle]), record_what_can_be(results[middle:])
+            return Recorded(first.results + second.results, made_work=True)
         logger.exception("cannot record", extra={"delivery_id": results[0].delivery.entry.delivery_id})
-        return []
+        return Recorded([], made_work=False)
 
 
 def release_due() -> int:
     """Makes a batch of due retries ready, and returns how many."""
-    with engine_transaction():
-        due = QueueEntry.objects.filter(state=QueueEntry.State.WAITING, due_at__lte=clock.unix_time())
-        ids = list(
-            due.select_for_update(skip_locked=True).order_by("due_at").values_list("pk", flat=True)[:BATCH]
-        )
-        return QueueEntry.objects.filter(pk__in=ids).update(state=QueueEntry.State.READY)
+    due = QueueEntry.objects.filter(state=QueueEntry.State.WAITING, due_at__lte=clock.unix_time())
+    return _make_ready(due.order_by("due_at"))
+
+
+def release_held(queue_id: int) -> int:
+    """For a queue that is no longer ordered: makes a batch ready, and returns how many."""
+    held = QueueEntry.objects.filter(state=QueueEntry.State.HELD, queue_id=queue_id)
+    return _make_ready(held.order_by("position"))
 
 
 def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUAL) -> list[int]:
@@ -108,9 +138,10 @@ def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUA
     with transaction.atomic():
         hold_events(list(deliveries.values_list("event_id", flat=True)))
         failed = deliveries.filter(state=_FAILED).select_for_update(of=["self"]).order_by("pk")
+        now = clock.unix_time()
         entries = [
-            sql.Entry(pk, queue_id, endpoint_id, event_id, pk + priority, *rest)
-            for pk, queue_id, endpoint_id, event_id, *rest in failed.values_list(
+            sql.Entry(pk, queue, endpoint, event, pk + priority, size, tries, faults, test, due_at=now)
+            for pk, queue, endpoint, event, size, tries, faults, test in failed.values_list(
                 "pk",
                 "endpoint__queue_id",
                 "endpoint_id",
@@ -123,8 +154,9 @@ def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUA
         ]
         ids = [entry.delivery_id for entry in entries]
         Delivery.objects.filter(pk__in=ids).update(state=_PENDING, finished_at=None, unsent_reason="")
-        sql.INSERT_ENTRIES(entries, now=clock.unix_time())
-        wake_on_commit()
+        _mark_wide(entries)
+        sql.INSERT_ENTRIES(entries)
+        turns.announce(_first_positions(entries))
     return ids
 
 
@@ -133,10 +165,52 @@ def fail_unsent(entries: QuerySet[QueueEntry], *, reason: str) -> int:
     with transaction.atomic():
         idle = entries.filter(is_test=False).select_for_update(skip_locked=True)
         ids = list(idle.values_list("pk", flat=True)[:BATCH])
-        QueueEntry.objects.filter(pk__in=ids).delete()
+        remove_entries(ids)
         return Delivery.objects.filter(pk__in=ids).update(
             state=_FAILED, unsent_reason=reason, next_attempt_at=None, finished_at=clock.now()
         )
+
+
+def _make_ready(entries: QuerySet[QueueEntry]) -> int:
+    with engine_transaction():
+        free = entries.select_for_update(skip_locked=True).values_list("pk", "queue_id", "position")
+        batch = list(free[:BATCH])
+        QueueEntry.objects.filter(pk__in=[pk for pk, *_ in batch]).update(state=QueueEntry.State.READY)
+        turns.add(place for _, *place in batch)
+    return len(batch)
+
+
+def _first_positions(entries: Sequence[sql.Entry]) -> dict[int, int]:
+    """By queue. Their positions rise."""
+    return {entry.queue_id: entry.position for entry in reversed(entries)}
+
+
+def _mark_wide(entries: Sequence[sql.Entry]) -> None:
+    """For new entries of events that may have other deliveries, which then have to be counted too."""
+    wide = {pk for (pk,) in sql.WIDE_EVENTS([sql.Key(pk) for pk in {e.event_id for e in entries}])}
+    sql.MARK_WIDE([sql.Key(pk) for pk in wide])
+    for entry in entries:
+        entry.is_wide = entry.event_id in wide
+
+
+def _make_way(results: Sequence[Result]) -> bool:
+    """Gives turns to all that these were holding up, and returns whether there was any."""
+    ready, let_go, queue_ids = [], [], set()
+    takers: Counter[int] = Counter()
+    for result in results:
+        entry, delay = result.delivery.entry, result.verdict.delay
+        queue_ids.add(entry.queue_id)
+        if delay == 0:
+            ready.append((entry.queue_id, entry.position))
+        if entry.ordering and (delay is None or not _requeued(result).ordering):
+            let_go.append((entry.endpoint_id, entry.order_key))
+        if entry.is_wide and result.frees_slot:
+            # As many as a chain of such requests would hold, and one to spare.
+            takers[entry.event_id] += 1 + min(
+                CHAIN_LENGTH, math.ceil(CHAIN_SECONDS * 1000 / (result.reply.duration_ms + 1))
+            )
+    ready += order.release_next(let_go)
+    return any([turns.after_results(queue_ids), turns.after_free_slots(takers), turns.add(ready)])
 
 
 def _counts_after(result: Result) -> tuple[int, int]:
@@ -150,10 +224,16 @@ def _counts_after(result: Result) -> tuple[int, int]:
 
 
 def _requeued(result: Result) -> sql.Requeued:
-    delivery, delay = result.delivery, result.verdict.delay or 0
-    state = "waiting" if delay else "ready"
+    entry, delay = result.delivery.entry, result.verdict.delay or 0
+    attempts, interruptions = _counts_after(result)
     return sql.Requeued(
-        delivery.entry.delivery_id, delivery.lease, state, result.ended_at + delay, *_counts_after(result)
+        entry.delivery_id,
+        result.delivery.lease,
+        "waiting" if delay else "ready",
+        result.ended_at + delay,
+        attempts,
+        interruptions,
+        order.still_binding(entry.ordering, attempts),
     )
 
 

@@ -34,6 +34,8 @@ class Verdict(Struct, frozen=True):
     # Seconds until the next try; None where the delivery ends here.
     delay: float | None = None
     disables: bool = False
+    # Seconds for which the receiver wants nothing more.
+    holds_for: float = 0
 
 
 class Result(Struct):
@@ -41,6 +43,8 @@ class Result(Struct):
     reply: Reply
     verdict: Verdict
     ended_at: float
+    # False where its lane goes on to another delivery of the same event.
+    frees_slot: bool = True
 
 
 SUCCESS = Verdict(Outcome.SUCCEEDED)
@@ -64,9 +68,9 @@ def judge(delivery: LeasedDelivery, reply: Reply) -> Verdict:
         return Verdict(Outcome.INTERRUPTED, 0 if reply is EXPIRED_LEASE else delays[0].total_seconds())
     if profile.is_gone(delivery.target, reply):
         return Verdict(Outcome.FAILED, disables=True)
+    asked = reply.retry_after if reply.status in (429, 503) else None
+    holds_for = min(asked or 0, LONGEST_RETRY_AFTER.total_seconds())
     if profile.is_permanent(reply) or entry.attempt_count >= len(delays):
-        return Verdict(Outcome.FAILED)
-    delay = delays[entry.attempt_count].total_seconds()
-    if reply.status in (429, 503) and reply.retry_after:
-        delay = max(delay, min(reply.retry_after, LONGEST_RETRY_AFTER.total_seconds()))
-    return Verdict(Outcome.RETRIED, delay)
+        return Verdict(Outcome.FAILED, holds_for=holds_for)
+    delay = max(delays[entry.attempt_count].total_seconds(), holds_for)
+    return Verdict(Outcome.RETRIED, delay, holds_for=holds_for)

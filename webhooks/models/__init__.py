@@ -1,5 +1,6 @@
 from webhooks.models.endpoints import Endpoint, EndpointHealth, Queue, QueueHealth
-from webhooks.models.log import Attempt, Delivery, Event, QueueEntry
+from webhooks.models.log import Attempt, Delivery, Event
+from webhooks.models.queueing import QueueEntry, Turn
 from webhooks.models.service import Bookmark, Dashboard, Heartbeat, Pause, Tally
 from webhooks.models.tasks import Task, TaskWebhook
 
@@ -19,4 +20,5 @@ __all__ = [
     "Tally",
     "Task",
     "TaskWebhook",
+    "Turn",
 ]

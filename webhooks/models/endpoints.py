@@ -46,11 +46,9 @@ class Queue(models.Model):
 
 
 class QueueHealth(models.Model):
-    """How a queue's receiver has been answering."""
+    """How a queue's receiver has been answering. Its row is also the lock that workers take on the queue."""
 
     class Rank(models.IntegerChoices):
-        """In the order in which the claim serves them."""
-
         HEALTHY = 0
         UNPROVEN = 1
         TIMING_OUT = 2
@@ -61,9 +59,19 @@ class QueueHealth(models.Model):
     current_window = models.IntegerField()
     rank = models.SmallIntegerField(choices=Rank, default=Rank.UNPROVEN)
     latency_ms = models.IntegerField(default=0)
+    # Waves of requests that have timed out since the last answer.
+    timeouts = models.IntegerField(db_default=0)
+    # The URL that asked for `held_until`, as `Target.url_digest`. With 0, several did.
+    held_url = models.BigIntegerField(db_default=0)
+
     # Unix times: only the claim reads them, many times a second.
     answered_at = models.FloatField(default=0)
+    timed_out_at = models.FloatField(db_default=0)
     next_start_at = models.FloatField(default=0)
+    # The end of a Retry-After.
+    held_until = models.FloatField(db_default=0)
+    # No lease ends sooner, which spares the claim the index entries of those that are over.
+    leases_from = models.FloatField(db_default=0)
 
 
 class Endpoint(models.Model):

@@ -1,4 +1,4 @@
-"""Events, their deliveries and attempts, and the queue of unfinished deliveries.
+"""Events, their deliveries and attempts.
 
 These tables take thousands of rows a second, so they carry no foreign-key constraints and no index that
 a query doesn't need. `engine.removal` deletes their rows in the right order.
@@ -9,7 +9,7 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
-from webhooks.models.endpoints import Endpoint, Queue
+from webhooks.models.endpoints import Endpoint
 
 UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
 
@@ -20,6 +20,7 @@ class Event(models.Model):
     # Whom it was published for, such as "app:12", "site:5" or "task:9".
     audience = models.CharField(max_length=32)
     idempotency_key = models.CharField(max_length=255, null=True)
+    ordering_key = models.CharField(max_length=256, null=True)
     body = models.BinaryField()
     created_at = models.DateTimeField()
 
@@ -103,44 +104,3 @@ class Attempt(models.Model):
 
     def __str__(self) -> str:
         return f"Attempt {self.number}"
-
-
-class QueueEntry(models.Model):
-    """An unfinished delivery's place in its queue. It is deleted when the delivery ends.
-
-    The claim reads this table and never the log, so its cost doesn't grow with the history.
-    """
-
-    class State(models.TextChoices):
-        READY = "ready"
-        LEASED = "leased"
-        WAITING = "waiting"
-
-    # A position is the delivery's id. Manual retries subtract this to go first; replays add it to go last.
-    OUT_OF_ORDER = 2**60
-
-    delivery = models.OneToOneField(Delivery, primary_key=True, related_name="entry", **UNCHECKED)
-    queue = models.ForeignKey(Queue, related_name="entries", **UNCHECKED)
-    endpoint = models.ForeignKey(Endpoint, related_name="+", **UNCHECKED)
-    event = models.ForeignKey(Event, related_name="+", **UNCHECKED)
-    position = models.BigIntegerField()
-    # Unix time. Ready: since when. Leased: when the lease ends. Waiting: when the retry is due.
-    due_at = models.FloatField()
-    lease = models.BigIntegerField(null=True)
-    lane = models.IntegerField(null=True)
-    size = models.IntegerField()
-    attempt_count = models.IntegerField()
-    interruptions = models.IntegerField()
-    is_test = models.BooleanField()
-    state = models.CharField(max_length=7, choices=State)
-
-    class Meta:
-        indexes = [
-            models.Index(fields=["queue", "position"], condition=Q(state="ready"), name="entry_ready"),
-            models.Index(fields=["due_at"], condition=Q(state="leased"), name="entry_leased"),
-            models.Index(fields=["due_at"], condition=Q(state="waiting"), name="entry_due"),
-            models.Index(fields=["queue", "position"], condition=Q(state="waiting"), name="entry_waiting"),
-            models.Index(
-                fields=["queue"], condition=Q(state="waiting", attempt_count=0), name="entry_delayed"
-            ),
-        ]

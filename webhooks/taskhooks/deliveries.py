@@ -27,7 +27,9 @@ def log() -> QuerySet[Delivery]:
             task_status=Case(
                 When(state=Delivery.State.SUCCEEDED, then=Value(SUCCEEDED)),
                 When(state=Delivery.State.FAILED, then=Value(DEAD_LETTER)),
-                When(entry__state=QueueEntry.State.WAITING, then=Value(FAILED)),
+                When(
+                    entry__state=QueueEntry.State.WAITING, next_attempt_at__isnull=False, then=Value(FAILED)
+                ),
                 default=Value(PENDING),
             ),
             last_response_status=F("last__response_status"),

@@ -8,10 +8,10 @@ from django.db.models import QuerySet
 
 from webhooks import validation
 from webhooks.db import clock
-from webhooks.engine import endpoints, transitions
-from webhooks.engine.claim.planning import LANES
+from webhooks.engine import endpoints, transitions, turns
 from webhooks.engine.publishing import Route, store
 from webhooks.engine.sql import NewDelivery
+from webhooks.engine.tuning import LANES
 from webhooks.errors import Conflict, NotFound
 from webhooks.models import Delivery, Endpoint, Event, Queue, QueueEntry, Task, TaskWebhook
 from webhooks.taskhooks import deliveries, renderers, tasks
@@ -149,6 +149,7 @@ def _move_to_its_origin(webhook: TaskWebhook) -> None:
     entries = QueueEntry.objects.filter(delivery__endpoint=webhook.pk)
     idle = entries.select_for_update(skip_locked=True, of=["self"]).values_list("pk", flat=True)
     QueueEntry.objects.filter(pk__in=list(idle)).update(queue=queue)
+    turns.announce({queue.pk: turns.START})
 
 
 def _route_of(webhook: TaskWebhook) -> Route:

@@ -1,73 +1,147 @@
-"""The claim: the one place that decides what is sent. Claims take turns, across all workers."""
+"""The claim: the one place that decides what is sent.
+
+It locks a page of the queues whose turn has come, and skips those that another worker has. So its cost
+follows the round, and not the backlog, the number of queues with work, or the number of workers.
+"""
 
 import secrets
+from collections.abc import Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from webhooks.conf import conf
 from webhooks.db import clock
 from webhooks.db.transactions import Lock, engine_transaction, take_lock
-from webhooks.engine import sql, transitions
-from webhooks.engine.claim.planning import Capacity, Chain, Leased, Plan, QueueState
-from webhooks.models import QueueEntry
-
-# Entries at the head of a queue may belong to events that fill up during the claim, so it reads deeper.
-READING_DEPTHS = (1, 2, 8, 32)
-MAX_ENTRIES_READ = 6000
+from webhooks.engine import sql, transitions, tuning
+from webhooks.engine.claim import choosing, limits, reading
+from webhooks.engine.claim.capacity import Capacity
+from webhooks.engine.claim.choosing import Bookmark
+from webhooks.engine.claim.event_slots import Chain
+from webhooks.engine.claim.next_turn import next_turn
+from webhooks.engine.claim.planning import Plan
+from webhooks.engine.claim.queues import UNPROVEN, QueueState
 
 
 class Claim(Struct):
     lease: int
     until: float
-    chains: list[Chain]
-    left_work: bool = False
-    next_paced_start: float | None = None
+    chains: list[Chain] = field(default_factory=list)
+    visits: int = 0
+    # Whether a limit held back any queue that answers.
     is_behind: bool = False
+    # By queue id: a URL whose Retry-After has not ended, and when it does.
+    held_urls: dict[int, tuple[int, float]] = field(default_factory=dict)
 
 
-def claim(capacity: Capacity) -> Claim:
+def claim(capacity: Capacity, bookmark: Bookmark) -> Claim:
     # Not durable: a lease lost in a database crash only means that its deliveries are sent again.
-    with engine_transaction(lock=Lock.CLAIM, durable=False):
+    with engine_transaction(durable=False):
         now = clock.unix_time()
-        lease, until = secrets.randbits(52), now + conf().lease
-        # Read first: a retry that is recorded between the two reads must hold back its ordered queue in one.
-        in_flight = [Leased(*row) for row in sql.LEASED_ENTRIES()]
-        queues = [
-            QueueState(*row) for row in sql.QUEUES_WITH_READY_ENTRIES(out_of_order=QueueEntry.OUT_OF_ORDER)
-        ]
-        if not queues:
-            return Claim(lease, until, [])
-        plan = Plan(queues, in_flight, capacity, now, conf().lease)
-        _fill(plan)
-        assignments = [sql.LaneAssignment(pick.entry.delivery_id, lane) for lane, pick in plan.picks()]
-        leased = transitions.lease(assignments, lease=lease, until=until)
-        if plan.paces:
-            take_lock(Lock.HEALTH)
-            sql.PACE_QUEUES(list(plan.paces.values()))
-    chains = [chain for chains in plan.chains.values() for chain in chains]
-    for chain in chains:
-        chain.picks = [pick for pick in chain.picks if pick.entry.delivery_id in leased]
-    return Claim(lease, until, chains, plan.left_work, plan.next_paced_start(), plan.is_behind())
+        claimed = Claim(secrets.randbits(52), now + conf().lease)
+        plan = _open_plan(capacity, bookmark, now)
+        if plan.queues:
+            _fill(plan)
+            _write(plan, claimed)
+    bookmark.note_round(picks=sum(queue.picked for queue in plan.queues.values()), visits=claimed.visits)
+    return claimed
+
+
+def first_turns(capacity: Capacity, bookmark: Bookmark) -> dict[int, float]:
+    """When each tier's next turn is. Ask after a claim's commit: others skipped the queues that it held."""
+    now = clock.unix_time()
+    found = dict(reading.FIRST_TURNS(bookmark.pages(capacity)))
+    bookmark.note_first_turns(found, now)
+    return found
+
+
+def _open_plan(capacity: Capacity, bookmark: Bookmark, now: float) -> Plan:
+    pages = [page for page in bookmark.pages(capacity) if page.most]
+    due = [QueueState(*row) for row in reading.LOCK_DUE_QUEUES(pages, now=now)]
+    plan = Plan(choosing.choose(due, bookmark.visits(capacity)), capacity, now)
+    queues, lease = plan.queues, conf().lease
+    # Before the entries are read, so that those of every turn taken can be seen.
+    for queue_id, position in reading.TAKE_TURNS([sql.Key(pk) for pk in queues]):
+        if not queues[queue_id].is_closed:
+            queues[queue_id].unread_from = min(queues[queue_id].unread_from, position)
+    # No request outlives its lease, so one that has ended is not in flight.
+    spans = [reading.Since(queue.id, max(queue.leases_from, now)) for queue in queues.values()]
+    for queue_id, until, endpoint_id, order_key, attempt_count in reading.IN_FLIGHT(spans):
+        queue = queues[queue_id]
+        queue.starts.append(until - lease)
+        queue.lease_ends.append(until)
+        if queue.ordering:
+            plan.keys.note_in_flight(queue.ordering, (endpoint_id, order_key), attempt_count)
+    untried = {queue.id for queue in due if queue.tier == UNPROVEN}
+    are_many = len(untried) >= tuning.MANY_UNTRIED
+    for queue in queues.values():
+        queue.in_flight = len(queue.starts)
+        limits.apply(queue, now, others_are_untried=are_many and queue.rank == UNPROVEN)
+    return plan
 
 
 def _fill(plan: Plan) -> None:
-    # A fault on our side delays a first attempt, and those after it must not overtake it.
-    in_order = [queue.id for queue in plan.queues if queue.first_attempts_in_order]
-    held = [pk for (pk,) in sql.ENDPOINTS_WITH_A_DELAYED_FIRST_ATTEMPT(queues=in_order)] if in_order else []
     read = 0
-    for depth in READING_DEPTHS:
+    for depth in tuning.READING_DEPTHS:
         pages = plan.pages(depth)
-        if not pages:
+        if not pages or (read and read + sum(page.page_size for page in pages) > tuning.MOST_ENTRIES_READ):
             break
-        if read and read + sum(page.page_size for page in pages) > MAX_ENTRIES_READ:
-            plan.left_work |= bool(plan.chains)
-            break
-        rows = sql.READY_ENTRIES(pages, full_events=plan.full_events(), held_endpoints=held)
-        read += len(rows)
-        plan.offer(sql.Entry(*row) for row in rows)
-    if plan.want_last_slot:
-        events = list({entry.event_id for _, entry in plan.want_last_slot})
-        taken = [pick.entry.delivery_id for _, pick in plan.picks()]
-        plan.give_last_slots(dict(sql.BEST_HEALTH_WAITING(events=events, taken=taken)))
-    plan.extend_chains()
-    plan.note_unawaited()
+        entries = [
+            sql.Entry(*row) for row in reading.READY_ENTRIES(pages, full_events=plan.slots.full_events())
+        ]
+        read += len(entries)
+        _look_up(plan, entries)
+        plan.offer(pages, entries)
+    wanted = list(dict.fromkeys(entry.event_id for _, entry in plan.want_last_slot))[: tuning.MOST_LAST_SLOTS]
+    taken = [pick.entry.delivery_id for _, pick in plan.picks()] if wanted else []
+    awaited = reading.AWAITED_BY_A_HEALTHY_QUEUE([sql.Key(pk) for pk in wanted], taken=taken)
+    plan.finish(set(wanted) - {pk for (pk,) in awaited})
+
+
+def _look_up(plan: Plan, entries: Sequence[sql.Entry]) -> None:
+    """What these entries depend on beyond their own queues' rows. Most depend on nothing."""
+    if not plan.slots.is_counted and any(entry.is_wide for entry in entries):
+        take_lock(Lock.WIDE_EVENTS)
+        plan.slots.count(reading.LANES_OF_WIDE_EVENTS(now=plan.now))
+    keys = {sql.OrderKey(e.endpoint_id, e.order_key) for e in entries if plan.queues[e.queue_id].ordering}
+    plan.keys.note_firsts(reading.FIRST_POSITIONS(list(keys)))
+
+
+def _write(plan: Plan, claimed: Claim) -> None:
+    queues, now = plan.queues, plan.now
+    assignments = [
+        sql.LaneAssignment(pick.entry.delivery_id, lane, pick.entry.ordering, pick.entry.is_wide)
+        for lane, pick in plan.picks()
+    ]
+    leased = transitions.lease(assignments, lease=claimed.lease, until=claimed.until)
+    transitions.hold(plan.held)
+    for _, pick in plan.picks():
+        queue = queues[pick.entry.queue_id]
+        if pick.entry.delivery_id not in leased:
+            queue.leave(pick.entry)
+        if queue.rate_limit and queue.in_flight < queue.limit:
+            pick.is_awaited = bool(pick.entry.is_wide or queue.ordering)
+    claimed.chains = [chain for chains in plan.slots.chains.values() for chain in chains]
+    if len(leased) < len(assignments):
+        for chain in claimed.chains:
+            chain.picks = [pick for pick in chain.picks if pick.entry.delivery_id in leased]
+
+    turns = [turn for queue in queues.values() if (turn := next_turn(queue, plan.capacity, now))]
+    reading.LEAVE_TURNS(turns)
+    reading.SAVE_BOOKMARKS(
+        [
+            reading.Bookmarks(queue.id, queue.next_start_at, min([claimed.until, *queue.lease_ends]))
+            for queue in queues.values()
+            if queue.picked and _needs_bookmarks(queue, claimed)
+        ]
+    )
+    claimed.visits = len(queues)
+    claimed.is_behind = any(turn.awaits_results and queues[turn.queue_id].picked for turn in turns)
+    claimed.held_urls = {
+        queue.id: (queue.held_url, queue.held_until) for queue in queues.values() if queue.held_until > now
+    }
+
+
+def _needs_bookmarks(queue: QueueState, claimed: Claim) -> bool:
+    """Another worker's lease may have been longer, and this one must not fall before `leases_from`."""
+    is_busy = queue.picked >= tuning.PICKS_WORTH_A_BOOKMARK
+    return bool(queue.rate_limit) or is_busy or claimed.until < queue.leases_from

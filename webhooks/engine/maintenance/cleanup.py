@@ -1,7 +1,8 @@
-"""The background work that follows disabling or deleting an endpoint."""
+"""The background work that follows disabling or deleting an endpoint, or ending its order."""
 
 from datetime import timedelta
 
+from webhooks.broker.waking import wake_on_commit
 from webhooks.db import clock
 from webhooks.db.transactions import engine_transaction
 from webhooks.engine import endpoints, transitions
@@ -36,8 +37,9 @@ def _clean_endpoints() -> bool:
         endpoint = flagged.order_by("pk").first()
         if endpoint is None:
             return False
-        if endpoint.status == Endpoint.Status.DISABLED:
-            if not _fail_queued(endpoint):
+        if endpoint.status != Endpoint.Status.DELETED:
+            is_disabled = endpoint.status == Endpoint.Status.DISABLED
+            if not (_fail_queued(endpoint) if is_disabled else _release_unordered(endpoint)):
                 Endpoint.objects.filter(pk=endpoint.pk).update(needs_cleanup=False)
             return True
     deleted = list(
@@ -56,8 +58,13 @@ def _fail_queued(endpoint: Endpoint) -> int:
     entries = QueueEntry.objects.filter(queue_id=endpoint.queue_id, endpoint=endpoint).order_by("position")
     return sum(
         transitions.fail_unsent(entries.filter(state=state), reason=DISABLED)
-        for state in (QueueEntry.State.READY, QueueEntry.State.WAITING)
+        for state in (QueueEntry.State.HELD, QueueEntry.State.WAITING, QueueEntry.State.READY)
     )
+
+
+def _release_unordered(endpoint: Endpoint) -> int:
+    wake_on_commit()
+    return 0 if endpoint.queue.ordered else transitions.release_held(endpoint.queue_id)
 
 
 def _remove_some_deliveries(endpoint_ids: list[int]) -> bool:

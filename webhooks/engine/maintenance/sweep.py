@@ -26,7 +26,7 @@ def expire_leases() -> int:
     for lease, entries in by_lease.items():
         lost = leased_deliveries.load(entries, lease).values()
         results = [Result(one, EXPIRED_LEASE, judge(one, EXPIRED_LEASE), now) for one in lost]
-        logged += len(transitions.record_what_can_be(results))
+        logged += len(transitions.record_what_can_be(results).results)
     return logged
 
 

@@ -25,6 +25,7 @@ def minute_of(moment: datetime) -> int:
 
 
 def count(results: Sequence[Result], now: datetime) -> list[sql.Count]:
+    """In one order, so that two workers cannot deadlock."""
     counts: Counter[tuple[str, str]] = Counter()
     for result in results:
         profile, outcome = result.delivery.target.profile, result.verdict.outcome
@@ -35,5 +36,5 @@ def count(results: Sequence[Result], now: datetime) -> list[sql.Count]:
     return [
         sql.Count(minute, profile, name, amount)
         for minute in (Tally.ALL_TIME, minute_of(now))
-        for (profile, name), amount in counts.items()
+        for (profile, name), amount in sorted(counts.items())
     ]

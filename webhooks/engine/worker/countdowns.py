@@ -1,4 +1,4 @@
-"""Celery countdowns that wake the engine when a retry, or a rate-limited start, comes due.
+"""Celery countdowns that wake the engine when a retry comes due.
 
 Long waits live in the database. A message that waited hours would sit in a worker's memory, and be lost
 with it. So only what is due soon gets a countdown, and the sweep arms the rest as they come near.
@@ -13,12 +13,10 @@ from webhooks.broker.app import BROKER_ERRORS, app
 from webhooks.conf import conf
 from webhooks.db import clock
 from webhooks.engine import transitions
+from webhooks.engine.tuning import COUNTDOWN_HORIZON, TICKS_A_SECOND
 from webhooks.models import QueueEntry
 
 logger = logging.getLogger("hooklane.countdowns")
-
-HORIZON_SECONDS = 120
-TICKS_A_SECOND = 20
 
 
 def tick_of(moment: float) -> int:
@@ -46,7 +44,7 @@ class Countdowns:
 
     def arm(self, ticks: Iterable[int]) -> None:
         now = clock.estimate()
-        soonest, latest = tick_of(now), tick_of(now + HORIZON_SECONDS)
+        soonest, latest = tick_of(now), tick_of(now + COUNTDOWN_HORIZON)
         # A tick that has passed is owed a countdown too: its own may have fired before the retry was stored.
         new = {max(tick, soonest) for tick in ticks if tick <= latest} - self._armed
         if new:

@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from webhooks.conf import conf
 from webhooks.db import clock
-from webhooks.engine.claim.planning import CHAIN_SECONDS, LARGE_BODY, PACING_SLACK, Pick
+from webhooks.engine.claim.queues import Pick
 from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.profiles import profiles
-from webhooks.engine.verdicts import EXPIRED_LEASE, REFUSAL, RETURN, Result, judge
+from webhooks.engine.tuning import CHAIN_SECONDS, PACING_SLACK
+from webhooks.engine.verdicts import EXPIRED_LEASE, REFUSAL, RETURN, Outcome, Result, Verdict, judge
 from webhooks.engine.worker.countdowns import tick_of
 from webhooks.transport import client
 from webhooks.transport.reply import Fault, Reply
@@ -28,6 +29,8 @@ class Step(Struct):
     pick: Pick
     delivery: LeasedDelivery
     refusal: str | None
+    # The end of its URL's Retry-After.
+    held_until: float
 
 
 class LaneReport(TypedDict):
@@ -39,13 +42,11 @@ class Finished(Struct):
     lane: "Lane"
     pick: Pick
     result: Result
-    frees_slot: bool
 
 
 class Lane:
     def __init__(self, chains: list[list[Step]], until: float, finish: Callable[[Finished], None]) -> None:
         self.until = until
-        self.claimed_at = until - conf().lease
         self.started = False
         self._chains = chains
         self._finish = finish
@@ -54,10 +55,8 @@ class Lane:
         self._retry_ticks: set[int] = set()
 
         # What it takes of the worker's room, until each result is recorded.
-        picks = [step.pick for chain in chains for step in chain]
-        self.requests = self.unfinished = len(picks)
-        self.extra_requests = sum(pick.is_extra for pick in picks)
-        self.bytes = sum(pick.entry.size for pick in picks if pick.entry.size > LARGE_BODY)
+        self.picks = {step.pick.entry.delivery_id: step.pick for chain in chains for step in chain}
+        self.unfinished = len(self.picks)
 
     def run(self) -> LaneReport:
         self.started = True
@@ -75,18 +74,15 @@ class Lane:
             self.started = True
             for chain in self._chains:
                 for step in chain:
-                    self._hand_in(step, _returned(step), frees_slot=True)
+                    self._hand_in(step, _returned(step))
 
     def release(self, finished: Finished, *, recorded: bool) -> None:
-        pick, verdict = finished.pick, finished.result.verdict
-        self.requests -= 1
-        self.extra_requests -= pick.is_extra
-        if pick.entry.size > LARGE_BODY:
-            self.bytes -= pick.entry.size
+        verdict = finished.result.verdict
+        del self.picks[finished.pick.entry.delivery_id]
         self._outcomes[verdict.outcome if recorded else "fenced"] += 1
         if recorded and verdict.delay:
             self._retry_ticks.add(tick_of(finished.result.ended_at + verdict.delay))
-        if not self.requests:
+        if not self.picks:
             self._done.set()
 
     def _send_chain(self, chain: list[Step]) -> None:
@@ -97,23 +93,26 @@ class Lane:
             result = self._attempt(step)
             if result.ended_at > give_up_at:
                 self._return_rest(chain)
-            self._hand_in(step, result, frees_slot=step.pick.is_awaited and not chain)
+            self._hand_in(step, result, frees_slot=not chain)
         if timer:
             timer.kill(block=False)
 
     def _return_rest(self, chain: list[Step]) -> None:
         while chain:
             step = chain.pop()
-            self._hand_in(step, _returned(step), frees_slot=True)
+            self._hand_in(step, _returned(step), frees_slot=False)
 
-    def _hand_in(self, step: Step, result: Result, *, frees_slot: bool) -> None:
+    def _hand_in(self, step: Step, result: Result, *, frees_slot: bool = True) -> None:
         self.unfinished -= 1
-        self._finish(Finished(self, step.pick, result, frees_slot))
+        result.frees_slot = frees_slot
+        self._finish(Finished(self, step.pick, result))
 
     def _attempt(self, step: Step) -> Result:
         delivery, start_at, timeout = step.delivery, step.pick.start_at, conf().timeout
         if step.refusal:
             return Result(delivery, Reply(None, error=step.refusal), REFUSAL, clock.estimate())
+        if step.held_until and (wait := step.held_until - clock.estimate()) > 0:
+            return Result(delivery, NOT_SENT, Verdict(Outcome.RETURNED, wait), clock.estimate())
         if start_at is not None:
             gevent.sleep(start_at - clock.estimate())
         now = clock.estimate()

@@ -49,6 +49,7 @@ class Worker:
             _in_batches(sweep.expire_leases)
         finally:
             self.release_due()
+            self.rounds.look_back()
             self.rounds.countdowns.arm(ticks_due_soon())
             for name in chores():
                 self.chores.start(name)

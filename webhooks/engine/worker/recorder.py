@@ -10,21 +10,16 @@ from gevent.event import Event
 from webhooks.conf import conf
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.engine import transitions
+from webhooks.engine.transitions import Recorded
+from webhooks.engine.tuning import RECORD_BATCH, RECORD_LINGER, RECORD_RETRY, UNAWAITED_LINGER
 from webhooks.engine.verdicts import Result
 from webhooks.engine.worker.lanes import Finished
 
 logger = logging.getLogger("hooklane.recorder")
 
-MAX_BATCH = 500
-# How long a result waits for others of its lane.
-LINGER_SECONDS = 0.01
-# And how long where nothing waits for it.
-UNAWAITED_SECONDS = 0.1
-RETRY_SECONDS = 0.5
-
 
 class Recorder:
-    def __init__(self, after_batch: Callable[[list[Finished]], None]) -> None:
+    def __init__(self, after_batch: Callable[[list[Finished], bool], None]) -> None:
         self._after_batch = after_batch
         self._waiting: list[Finished] = []
         self._any = Event()
@@ -37,28 +32,29 @@ class Recorder:
         self._any.set()
         if finished.pick.is_awaited:
             self._awaited.set()
-        if not finished.lane.unfinished or len(self._waiting) >= MAX_BATCH:
+        if not finished.lane.unfinished or len(self._waiting) >= RECORD_BATCH:
             self._urgent.set()
 
     def _run(self) -> None:
         while self._any.wait():
-            self._awaited.wait(UNAWAITED_SECONDS)
-            self._urgent.wait(LINGER_SECONDS)
+            self._awaited.wait(UNAWAITED_LINGER)
+            self._urgent.wait(RECORD_LINGER)
             self._flush()
 
     def _flush(self) -> None:
-        batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
+        batch, self._waiting = self._waiting[:RECORD_BATCH], self._waiting[RECORD_BATCH:]
         if not self._waiting:
             self._any.clear()
             self._awaited.clear()
             self._urgent.clear()
-        recorded = {id(result) for result in _write([finished.result for finished in batch])}
+        written = _write([finished.result for finished in batch])
+        recorded = set(map(id, written.results))
         for finished in batch:
             finished.lane.release(finished, recorded=id(finished.result) in recorded)
-        self._after_batch(batch)
+        self._after_batch(batch, written.made_work)
 
 
-def _write(results: list[Result]) -> list[Result]:
+def _write(results: list[Result]) -> Recorded:
     """Never raises. What cannot be written is sent again when its lease has expired."""
     give_up_at = time.monotonic() + 2 * conf().lease
     while time.monotonic() < give_up_at:
@@ -67,5 +63,5 @@ def _write(results: list[Result]) -> list[Result]:
                 return transitions.record_what_can_be(results)
         except UNAVAILABLE as error:
             logger.warning("cannot record results yet: %s", error)
-            gevent.sleep(RETRY_SECONDS)
-    return []
+            gevent.sleep(RECORD_RETRY)
+    return Recorded([], made_work=False)

@@ -4,42 +4,32 @@ The lanes go to the claiming worker's own queue. It has the room for them, and h
 """
 
 import logging
+import time
 from collections import Counter, defaultdict
 
 import gevent
 from celery import chord
 from gevent.lock import Semaphore
 
-from webhooks.broker.app import app
+from webhooks.broker.app import BROKER_ERRORS, app
 from webhooks.broker.waking import take_turn, wake
 from webhooks.conf import conf
 from webhooks.db import clock
-from webhooks.db.connections import borrowed_connection
-from webhooks.engine import leased_deliveries
-from webhooks.engine.claim.claiming import Claim, claim
-from webhooks.engine.claim.planning import CHAIN_SECONDS, STALL, Capacity
+from webhooks.db.connections import UNAVAILABLE, borrowed_connection
+from webhooks.engine import leased_deliveries, tuning
+from webhooks.engine.claim.capacity import Capacity
+from webhooks.engine.claim.choosing import TIERS, Bookmark, room_for
+from webhooks.engine.claim.claiming import Claim, claim, first_turns
 from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.maintenance import cleanup
 from webhooks.engine.profiles import profiles
+from webhooks.engine.worker.alarm import Alarm
 from webhooks.engine.worker.countdowns import Countdowns, tick_of
 from webhooks.engine.worker.lanes import Finished, Lane, LaneReport, Step
 from webhooks.engine.worker.recorder import Recorder
 from webhooks.models import Endpoint
 
 logger = logging.getLogger("hooklane.rounds")
-
-ROUND_REQUESTS = 250
-ROUND_BYTES = 8 * 2**20
-WORKER_BYTES = 64 * 2**20
-
-# A round has a fixed cost, so under load the next one is left to fill. Each pair is the seconds to wait for
-# each delivery of the last round, and the most. The longer wait of the two counts.
-LINGERS = ((0.008, 0.025), (0.002, 0.05))
-# Where deliveries wait for a limit and not for a round, a long wait would only slow them.
-LINGERS_BEHIND = ((0.0001, 0.025),)
-# A full worker waits this long before it passes a wake-up on to the others.
-PASS_ON_SECONDS = 0.02
-LANE_MESSAGE_SECONDS = 2
 
 _UNSENDABLE: dict[str, str] = {
     Endpoint.Status.DISABLED: cleanup.DISABLED,
@@ -55,27 +45,24 @@ class Rounds:
         self._lanes: dict[tuple[int, int], Lane] = {}
         self._recorder = Recorder(self._after_recording)
         self._claiming = Semaphore()
-        self._pending_wakes: set[float] = set()
+        self._bookmark = Bookmark()
+        self._alarm = Alarm(wake)
         self._linger = 0.0
+        self._claimed_at = 0.0
+        self._locked_wait = 0.0
+        # Whether a turn was due that this worker had no room for.
+        self._left_work = False
+        self._wants_own_claim = False
 
     def dispatch(self) -> None:
+        """For a wake-up, which may have come to any worker."""
         with self._claiming:
             take_turn(then_pause=self._linger)
-            capacity = self._capacity()
-            if self.stopping or capacity.requests <= 0:
-                self._wake_after(PASS_ON_SECONDS)
-                return
-            with borrowed_connection():
-                claimed = claim(capacity)
-                lanes = self._load(claimed)
-            size = sum(lane.requests for lane in lanes.values())
-            self._linger = _linger_after(size, is_behind=claimed.is_behind or claimed.left_work)
-        if lanes:
-            self._start(claimed.lease, lanes)
-        if claimed.left_work:
-            self._wake_after(0 if lanes else 5 * PASS_ON_SECONDS)
-        if claimed.next_paced_start:
-            self.countdowns.arm([tick_of(claimed.next_paced_start)])
+            self._round()
+
+    def look_back(self) -> None:
+        self._bookmark.look_back()
+        self._claim_soon()
 
     def run_lane(self, lease: int, number: int) -> LaneReport | None:
         """A message that comes twice, or too late, finds nothing to do."""
@@ -95,30 +82,49 @@ class Rounds:
             while self._lanes:
                 gevent.sleep(0.02)
 
-    def _wake_after(self, seconds: float) -> None:
-        """One timer for each delay, or every wake-up that a full worker gets would circle for ever."""
+    def _claim_soon(self) -> None:
+        """For work that this worker has just made room for, and so needs no message to find."""
+        if not self._wants_own_claim:
+            self._wants_own_claim = True
+            gevent.spawn(self._claim_own)
 
-        def fire() -> None:
-            self._pending_wakes.remove(seconds)
-            wake()
+    def _claim_own(self) -> None:
+        with self._claiming:
+            gevent.sleep(max(self._claimed_at + self._linger - time.monotonic(), 0))
+            self._wants_own_claim = False
+            try:
+                self._round()
+            except (*UNAVAILABLE, *BROKER_ERRORS) as error:
+                logger.warning("a claim is left to the next sweep: %s", error)
 
-        if seconds not in self._pending_wakes:
-            self._pending_wakes.add(seconds)
-            gevent.spawn_later(seconds, fire)
-
-    def _capacity(self) -> Capacity:
-        """Requests beyond a queue's base window get half of the worker, so those that hang leave the rest
-        free. Young ones get less, so that queues which keep answering have some left too."""
-        most, lanes, now = conf().concurrency, self._lanes.values(), clock.estimate()
-        extra = sum(lane.extra_requests for lane in lanes)
-        young_extra = sum(lane.extra_requests for lane in lanes if now - lane.claimed_at < STALL)
-        held_bytes = sum(lane.bytes for lane in lanes)
-        return Capacity(
-            requests=min(most - sum(lane.requests for lane in lanes), ROUND_REQUESTS),
-            extra_requests=min(most // 2 - extra, most * 2 // 5 - young_extra),
-            bytes=min(WORKER_BYTES - held_bytes, ROUND_BYTES),
-            extra_bytes=min(WORKER_BYTES * 3 // 4 - held_bytes, ROUND_BYTES),
-        )
+    def _round(self) -> None:
+        in_flight = (pick for lane in self._lanes.values() for pick in lane.picks.values())
+        capacity = Capacity(conf().concurrency, in_flight, clock.estimate())
+        if self.stopping or capacity.requests <= 0:
+            self._left_work = True
+            self._alarm.set(tuning.PASS_ON)
+            return
+        self._claimed_at = time.monotonic()
+        is_open = {tier: room_for(tier, capacity) > 0 for tier in TIERS}
+        with borrowed_connection():
+            claimed = claim(capacity, self._bookmark)
+            lanes = self._load(claimed)
+            if lanes:
+                self._start(claimed.lease, lanes)
+            turns = first_turns(capacity, self._bookmark)
+        now = clock.estimate()
+        self._left_work = any(due_at <= now for due_at in turns.values())
+        is_due = any(is_open[tier] and turns[tier] <= now for tier in turns)
+        size = sum(len(lane.picks) for lane in lanes.values())
+        self._linger = _linger_after(size, is_behind=claimed.is_behind)
+        # Where a turn is due and yet nothing was visited, another worker has its queue.
+        shortest, longest = tuning.LOCKED_WAITS
+        is_locked_out = is_due and not claimed.visits
+        self._locked_wait = min(max(2 * self._locked_wait, shortest), longest) if is_locked_out else 0
+        for tier, due_at in turns.items():
+            self._alarm.set(
+                max(due_at - now, self._locked_wait if is_open[tier] else tuning.PASS_ON_DOUBTFUL)
+            )
 
     def _load(self, claimed: Claim) -> dict[int, Lane]:
         entries = [pick.entry for chain in claimed.chains for pick in chain.picks]
@@ -129,7 +135,7 @@ class Rounds:
         chains = defaultdict(list)
         for chain in claimed.chains:
             steps = [
-                Step(pick, loaded[pk], refusals.get(pk))
+                Step(pick, loaded[pk], refusals.get(pk), _held_until(loaded[pk], claimed))
                 for pick in chain.picks
                 if (pk := pick.entry.delivery_id) in loaded
             ]
@@ -140,17 +146,16 @@ class Rounds:
         return lanes
 
     def _start(self, lease: int, lanes: dict[int, Lane]) -> None:
-        gevent.spawn_later(LANE_MESSAGE_SECONDS, _give_back, list(lanes.values()))
+        gevent.spawn_later(tuning.LANE_MESSAGE_PATIENCE, _give_back, list(lanes.values()))
         header = [app.signature("hooklane.lane", (lease, number), queue=self.queue) for number in lanes]
         chord(header, app.signature("hooklane.settle", (lease,), queue=self.queue), app=app).apply_async()
 
-    def _after_recording(self, batch: list[Finished]) -> None:
-        self._lanes = {key: lane for key, lane in self._lanes.items() if lane.requests}
-        if any(finished.frees_slot for finished in batch):
+    def _after_recording(self, batch: list[Finished], made_work: bool) -> None:
+        self._lanes = {key: lane for key, lane in self._lanes.items() if lane.picks}
+        if self.stopping:
             wake()
-        else:
-            # Their queues have room again, and the rest of their chains may hang.
-            self._wake_after(CHAIN_SECONDS)
+        elif made_work or self._left_work:
+            self._claim_soon()
         # These may be due before their round's slowest request lets it settle.
         results = (finished.result for finished in batch)
         soon = [
@@ -163,9 +168,16 @@ class Rounds:
 
 
 def _linger_after(size: int, *, is_behind: bool) -> float:
-    if size >= ROUND_REQUESTS:
+    if size >= tuning.ROUND_REQUESTS:
         return 0
-    return max(min(size * each, most) for each, most in (LINGERS_BEHIND if is_behind else LINGERS))
+    return max(
+        min(size * each, most) for each, most in (tuning.LINGERS_BEHIND if is_behind else tuning.LINGERS)
+    )
+
+
+def _held_until(delivery: LeasedDelivery, claimed: Claim) -> float:
+    url, until = claimed.held_urls.get(delivery.entry.queue_id, (0, 0))
+    return until if until and delivery.entry.position > 0 and url == delivery.target.url_digest else 0
 
 
 def _give_back(lanes: list[Lane]) -> None:
