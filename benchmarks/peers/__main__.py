@@ -5,6 +5,7 @@ import os
 import platform
 import signal
 import sys
+import threading
 import time
 import traceback
 
@@ -19,6 +20,8 @@ from benchmarks.sink import Sink
 PRODUCTS = [HOOKLANE, CONVOY]
 NAMES = [row.name for row in ROWS] + [product.name for product in PRODUCTS]
 
+cancelled = threading.Event()
+
 
 def main() -> int:
     parser = _parser()
@@ -31,8 +34,8 @@ def main() -> int:
     rows = [row for row in ROWS if row.name in names] or ROWS
     wanted = [product for product in PRODUCTS if product.name in names] or PRODUCTS
 
-    # Unwind as on Ctrl-C, so that no server outlives a cancelled run.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _cancel)
     products = [product for product in wanted if _install(product)]
     try:
         keep_to_loopback()
@@ -62,6 +65,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _cancel(*_: object) -> None:
+    """Unwind, so that no server outlives the run."""
+    cancelled.set()
+    raise KeyboardInterrupt
+
+
 def _install(product: Product) -> bool:
     try:
         product.install()
@@ -81,6 +90,9 @@ def _measure(rows: list[Row], products: list[Product], bench: Bench) -> Figures:
             except Exception:
                 # The table marks the figure as failed; the others are still worth having.
                 traceback.print_exc()
+            # The publisher's event loop can turn an interrupt into a failed request.
+            if cancelled.is_set():
+                raise KeyboardInterrupt
     return figures
 
 
