@@ -99,7 +99,8 @@ class Rounds:
 
     def _round(self) -> None:
         in_flight = (pick for lane in self._lanes.values() for pick in lane.picks.values())
-        capacity = Capacity(conf().concurrency, in_flight, clock.estimate())
+        began_at = clock.estimate()
+        capacity = Capacity(conf().concurrency, in_flight, began_at)
         if self.stopping or capacity.requests <= 0:
             self._left_work = True
             self._alarm.set(tuning.PASS_ON)
@@ -113,7 +114,8 @@ class Rounds:
                 self._start(claimed.lease, lanes)
             turns = first_turns(capacity, self._bookmark)
         now = clock.estimate()
-        self._left_work = any(due_at <= now for due_at in turns.values())
+        # A turn that came during the claim has a wake-up of its own.
+        self._left_work = capacity.requests <= 0 or any(due_at < began_at for due_at in turns.values())
         is_due = any(is_open[tier] and turns[tier] <= now for tier in turns)
         size = sum(len(lane.picks) for lane in lanes.values())
         self._linger = _linger_after(size, is_behind=claimed.is_behind)
