@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run demo test check bench isolation soak compat requirements
+.PHONY: run demo test check bench peers isolation soak compat requirements
 
 run: .venv/run.stamp
 	@$(BIN)/python manage.py serve $(ARGS)
@@ -21,6 +21,10 @@ check: .venv/dev.stamp
 
 bench: .venv/dev.stamp
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Needs Go and Linux.
+peers: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.peers $(ARGS)
 
 isolation: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.isolation $(ARGS)

@@ -28,9 +28,12 @@ def test_every_web_gives_the_whole_services_metrics_and_readiness(make_procfile,
     with Postgres() as private:
         stack = make_procfile(webs=2, postgres=private)
         app = stack.api.make_app()
-        app.subscribe(receiver.script("/hook", 500, 404, Reply(503, {"Retry-After": "600"}), 200))
-        app.publish_many(range(200))
+        app.subscribe(receiver.script("/hook", 500, 404, 200))
+        app.publish_many(range(199))
         app.wait_for_deliveries(198)
+        receiver.script("/hook", Reply(503, {"Retry-After": "600"}))
+        app.publish()
+        app.wait_for_deliveries(status="retrying")
 
         for url in stack.urls:
             found = metrics(Api(url, stack.key))

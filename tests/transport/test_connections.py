@@ -178,14 +178,14 @@ def test_concurrent_requests_to_one_origin_keep_their_connections(sender, serve)
 
 
 def test_idle_connections_are_bounded_and_expire(sender, serve):
-    sender.configure(WEBHOOK_CONCURRENCY=3)
-    servers = [serve() for _ in range(5)]
+    sender.configure(WEBHOOK_CONCURRENCY=1)
+    servers = [serve() for _ in range(6)]
     before = sender.call("descriptors")
     for server in [*servers, *servers[2:]]:
         assert sender.post(server.url).status == 200
-    assert [len(server.connections) for server in servers] == [1] * 5
+    assert [len(server.connections) for server in servers] == [1] * 6
     sender.call("close_idle")
-    assert sender.call("descriptors") == before + 3
+    assert sender.call("descriptors") == before + 4
     sender.call("close_idle", 0)
     assert sender.call("descriptors") == before
 

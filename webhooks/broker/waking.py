@@ -20,7 +20,7 @@ PAUSE = "pause"
 
 # A flag says that a message is waiting. It expires in case that message was lost.
 FLAG_SECONDS = 2
-PAUSE_WHILE_WAITING = 0.005
+PAUSE_WHILE_WAITING = 0.015
 PAUSE_AFTER_FAILURE = 0.5
 
 

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from msgspec import Struct, field
 
-from webhooks.credentials import Credentials, Undecryptable
+from webhooks.credentials import Credentials, Undecryptable, unseal
 from webhooks.engine import sql
 from webhooks.engine.removal import remove_deliveries
-from webhooks.models import Endpoint
+from webhooks.models.endpoints import whole_url
 from webhooks.transport.urls import mask_url
 
 
@@ -65,14 +65,14 @@ def load(entries: Sequence[sql.Entry], lease: int) -> dict[int, LeasedDelivery]:
     return loaded
 
 
-@lru_cache(maxsize=4096)
+# About 1 KB each.
+@lru_cache(maxsize=50_000)
 def _target(
     pk: int, profile: str, tenant_id: int, masked_url: str, style: str, status: str, sealed: str
 ) -> Target:
     known = pk, profile, tenant_id, mask_url(masked_url), style, status
-    endpoint = Endpoint(masked_url=masked_url, sealed_credentials=sealed)
     try:
-        credentials = endpoint.credentials
-        return Target(*known, endpoint.url, credentials, credentials.never_logged())
+        credentials = unseal(sealed)
+        return Target(*known, whole_url(masked_url, credentials), credentials, credentials.never_logged())
     except Undecryptable as error:
         return Target(*known, obstacle=str(error))

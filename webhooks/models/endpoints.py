@@ -11,6 +11,12 @@ from webhooks.credentials import Credentials, Undecryptable, key_ids, reseal, un
 from webhooks.transport.urls import MASK, mask_url
 
 
+def whole_url(masked_url: str, credentials: Credentials) -> str:
+    if MASK in masked_url and not credentials.url:
+        raise Undecryptable("URL")
+    return credentials.url if MASK in masked_url else masked_url
+
+
 class Queue(models.Model):
     """What the claim schedules, with the limits that its endpoints share.
 
@@ -117,11 +123,7 @@ class Endpoint(models.Model):
     @property
     def url(self) -> str:
         """Whole, and so a credential. Raises Undecryptable."""
-        if MASK not in self.masked_url:
-            return self.masked_url
-        if url := self.credentials.url:
-            return url
-        raise Undecryptable("URL")
+        return whole_url(self.masked_url, self.credentials) if MASK in self.masked_url else self.masked_url
 
     @property
     def url_or_masked(self) -> str:

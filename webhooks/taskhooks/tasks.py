@@ -12,7 +12,7 @@ from uuid import uuid4
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS, transaction
 
-from webhooks import json_input
+from webhooks import json_input, validation
 from webhooks.access import gate
 from webhooks.db import clock
 from webhooks.db.times import aware, for_orm
@@ -42,13 +42,13 @@ class Listener(NamedTuple):
 
 
 def create_task(
-    *, agent_id: str, client_id: str, task_id: str | None = None, context_id: str | None = None
+    *, agent_id: str, client_id: str | int, task_id: str | None = None, context_id: str | None = None
 ) -> Task:
+    client_id = str(validation.apply(validation.client_id, client_id, "client_id"))
     task_id = str(uuid4()) if task_id is None else task_id
     context_id = task_id if context_id is None else context_id
     for field, value in {
         "agent_id": agent_id,
-        "client_id": client_id,
         "task_id": task_id,
         "context_id": context_id,
     }.items():

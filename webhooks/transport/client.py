@@ -1,6 +1,7 @@
 """One bounded request. Runs only in a process that gevent has patched."""
 
 import logging
+import resource
 import time
 from collections.abc import Sequence
 from email.utils import mktime_tz, parsedate_tz
@@ -18,6 +19,8 @@ from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault, Reply
 from webhooks.transport.urls import InvalidUrl, mask_url
 
 IDLE_SECONDS = 30
+# Idle connections for each request that may be in flight. Opening one costs as much as three requests.
+IDLE_FOR_A_REQUEST = 4
 LONGEST_LOCATION = 500
 LONGEST_RETRY_AFTER = 366 * 86400.0
 
@@ -59,7 +62,10 @@ def _adapter() -> WebhookAdapter:
 @lru_cache(maxsize=1)
 def _adapter_for(ca_bundle: str, concurrency: int, _allowed_hosts: tuple[str, ...]) -> WebhookAdapter:
     # The exemptions are in the key so that no connection outlives the one that let it open.
-    return WebhookAdapter(ca_bundle=ca_bundle, most_idle=concurrency)
+    open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return WebhookAdapter(
+        ca_bundle=ca_bundle, most_idle=min(IDLE_FOR_A_REQUEST * concurrency, open_files // 2)
+    )
 
 
 def _reply(exchange: Exchange, hidden: Sequence[str]) -> Reply:

@@ -43,8 +43,10 @@ class Connection:
     _socket: socket.socket
     _poll: "select.poll"
 
-    def __init__(self, route: Route) -> None:
+    def __init__(self, route: Route, addresses: list[Address]) -> None:
+        """`addresses` are from `wait_to_connect`."""
         self.route = route
+        self._addresses = addresses
         self._is_open = False
 
     def carry(self, exchange: Exchange) -> None:
@@ -57,7 +59,9 @@ class Connection:
                 # With nothing read, the receiver closed the idle connection just as the request set out.
                 if exchange.bytes_read:
                     raise
-        self.close()
+        if self._is_open:
+            self.close()
+            self._addresses = wait_to_connect(exchange)
         self._open(exchange)
         return self._request(exchange)
 
@@ -68,12 +72,8 @@ class Connection:
 
     def _open(self, exchange: Exchange) -> None:
         origin, tls = exchange.target.origin, self.route.tls
-        exchange.stage = Stage.RESOLVING
-        addresses = permitted(origin, [origin.address] if origin.address else look_up_cached(origin.host))
-        exchange.stage = Stage.QUEUED
-        _pacer.wait_for_turn(exchange.target)
         exchange.stage = Stage.CONNECTING
-        self._socket = _connect_to_any(addresses, origin.port, exchange.timeout)
+        self._socket = _connect_to_any(self._addresses, origin.port, exchange.timeout)
         self._is_open = True
         if tls:
             exchange.stage = Stage.HANDSHAKING
@@ -114,6 +114,16 @@ class Connection:
                 return
         if exchange.status is None:
             raise ConnectionAbortedError("the receiver closed it without a reply")
+
+
+def wait_to_connect(exchange: Exchange) -> list[Address]:
+    """Returns the addresses that the guard permits, once it is this request's turn to open a connection."""
+    origin = exchange.target.origin
+    exchange.stage = Stage.RESOLVING
+    addresses = permitted(origin, [origin.address] if origin.address else look_up_cached(origin.host))
+    exchange.stage = Stage.QUEUED
+    _pacer.wait_for_turn(exchange.target)
+    return addresses
 
 
 def failure_of(error: OSError, stage: Stage) -> Failure:

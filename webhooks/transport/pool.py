@@ -3,7 +3,7 @@
 import time
 from collections import OrderedDict, deque
 
-from webhooks.transport.connections import Connection, Route
+from webhooks.transport.connections import Connection, Route, wait_to_connect
 from webhooks.transport.exchange import Exchange
 
 
@@ -15,11 +15,10 @@ class Pool:
         self._idle_since: OrderedDict[Connection, float] = OrderedDict()
 
     def carry(self, route: Route, exchange: Exchange) -> None:
-        if idle := self._idle_on.get(route):
-            connection = idle.pop()
-            self._forget(connection, idle)
-        else:
-            connection = Connection(route)
+        if (connection := self._take(route)) is None:
+            addresses = wait_to_connect(exchange)
+            # In a burst, another request to that origin may have ended meanwhile.
+            connection = self._take(route) or Connection(route, addresses)
         try:
             connection.carry(exchange)
         except BaseException:
@@ -34,6 +33,13 @@ class Pool:
         cutoff = time.monotonic() - seconds
         while self._idle_since and next(iter(self._idle_since.values())) <= cutoff:
             self._close_oldest()
+
+    def _take(self, route: Route) -> Connection | None:
+        if not (idle := self._idle_on.get(route)):
+            return None
+        connection = idle.pop()
+        self._forget(connection, idle)
+        return connection
 
     def _keep(self, connection: Connection) -> None:
         self._idle_on.setdefault(connection.route, deque()).append(connection)

@@ -36,7 +36,10 @@ def backlog() -> Backlog:
         for state in QueueEntry.State.values
     }
     # A lease that has run out and a retry that nobody has released are due too.
-    first_due = min((row["first"] for row in found.values() if row["count"]), default=now)
+    first_due = min(
+        (row["first"] for state, row in found.items() if row["count"] and state != QueueEntry.State.HELD),
+        default=now,
+    )
     return Backlog({state: row["count"] for state, row in found.items()}, max(now - first_due, 0))
 
 

@@ -4,6 +4,7 @@ A chore does one batch and returns whether there may be more. Several workers ma
 """
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from functools import cache
@@ -19,6 +20,8 @@ logger = logging.getLogger("hooklane.chores")
 
 # Each holds a database connection, and the claim and the recorder must always find one.
 AT_ONCE = 3
+# Seconds. Finding that there is nothing to do takes some thirty queries, however often sweeps come.
+SHORTEST_INTERVAL = 2
 
 
 @cache
@@ -35,6 +38,13 @@ class ChoreRunner:
         self._running: set[str] = set()
         self._wanted: set[str] = set()
         self._stopping = False
+        self._started_all_at = -math.inf
+
+    def start_all(self) -> None:
+        if time.monotonic() > self._started_all_at + SHORTEST_INTERVAL:
+            self._started_all_at = time.monotonic()
+            for name in chores():
+                self.start(name)
 
     def start(self, name: str) -> None:
         self._wanted.add(name)

@@ -19,7 +19,7 @@ from webhooks.db.connections import UNAVAILABLE, borrowed_connection
 from webhooks.engine import transitions
 from webhooks.engine.maintenance import sweep
 from webhooks.engine.monitoring import heartbeats, status
-from webhooks.engine.worker.chores import ChoreRunner, chores
+from webhooks.engine.worker.chores import ChoreRunner
 from webhooks.engine.worker.countdowns import ticks_due_soon
 from webhooks.engine.worker.rounds import Rounds
 from webhooks.models import Heartbeat
@@ -33,7 +33,7 @@ class Worker:
         self.name = f"{QUEUE}.{socket.gethostname()}.{os.getpid()}.{secrets.token_hex(3)}"
         self.rounds = Rounds(self.name)
         self.chores = ChoreRunner()
-        _allow_open_files(4 * conf().concurrency)
+        _allow_open_files(2 * client.IDLE_FOR_A_REQUEST * conf().concurrency)
         self._next_sweep_at = 0.0
         self._pulse = gevent.spawn(self._keep_pulse)
 
@@ -51,8 +51,7 @@ class Worker:
             self.release_due()
             self.rounds.look_back()
             self.rounds.countdowns.arm(ticks_due_soon())
-            for name in chores():
-                self.chores.start(name)
+            self.chores.start_all()
 
     def stop(self) -> None:
         self.rounds.finish(timeout=conf().lease)
