@@ -9,7 +9,7 @@ run: .venv/run.stamp
 demo: .venv/run.stamp
 	@$(BIN)/python manage.py demo $(ARGS)
 
-test: .venv/dev.stamp .venv/user/stamp
+test: .venv/dev.stamp .venv/user/stamp .venv/schemathesis/stamp
 	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 check: .venv/dev.stamp
@@ -41,6 +41,8 @@ requirements: .venv/dev.stamp
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
 		-c requirements.txt -o requirements-dev.txt
+	echo 'schemathesis>=4.32' | $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate - \
+		-o tests/service/schemathesis.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hooklane needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -58,4 +60,10 @@ $(BIN)/python:
 .venv/user/stamp: requirements.txt | $(BIN)/python
 	$(BIN)/python -m venv --clear .venv/user
 	.venv/user/bin/python -m pip install -q --disable-pip-version-check -r requirements.txt
+	@touch $@
+
+# Apart from the rest, because it needs an older jsonschema-rs than Hooklane does.
+.venv/schemathesis/stamp: tests/service/schemathesis.txt | $(BIN)/python
+	$(BIN)/python -m venv --clear .venv/schemathesis
+	.venv/schemathesis/bin/python -m pip install -q --disable-pip-version-check -r $<
 	@touch $@

@@ -93,10 +93,19 @@ def test_a_search_shows_why_an_event_did_not_arrive_and_it_can_be_sent_again(pag
 
 
 @on_procfile
-def test_the_dashboard_names_who_is_failing_and_links_to_the_rows(page, app, receiver):
+def test_the_dashboard_names_who_is_failing_and_links_to_the_rows(stack, page, app, receiver):
     name = unique("Broken")
-    app.subscribe(receiver.script("/hook", Reply(503, {"Retry-After": "600"})), name=name)
+    # Retry-After holds back the rest, so the window is opened and all 300 are in flight by then.
+    reply = Reply(503, {"Retry-After": "600"}, hold=True)
+    hook = app.subscribe(receiver.script("/hook", reply), name=name, maxConcurrency=300)
+    stack.query(
+        "UPDATE webhooks_queuehealth SET rank = 0, current_window = 300"
+        " WHERE queue_id = (SELECT queue_id FROM webhooks_endpoint WHERE id = %s)",
+        [hook["id"]],
+    )
     app.publish_many(range(300))
+    receiver.wait(count=300)
+    receiver.release()
     app.wait_for_deliveries(300, "retrying")
 
     page.goto("/admin/")

@@ -157,7 +157,7 @@ def test_a_regenerated_secret_replaces_the_old_one_at_once(app, receiver, chosen
 def test_a_deleted_subscription_is_gone_at_once_and_its_log_soon_after(stack, app, receiver):
     hook = app.subscribe(receiver.script("/hook", Reply(503, {"Retry-After": "600"})))
     app.publish_many(range(20))
-    app.wait_for_deliveries(20, "retrying")
+    app.wait_for_deliveries(status="retrying")
 
     assert data_of(app.api.delete(f"{HOOKS}/{hook['id']}")) is None
 

@@ -22,6 +22,8 @@ def delays(stack, read_delay):
     for attempt in range(1, 6):
         yield round(eventually(lambda: read_delay(attempt)))  # noqa: B023
         stack.query("UPDATE webhooks_queueentry SET due_at = 0 WHERE state = 'waiting'")
+        stack.query("UPDATE webhooks_queuehealth SET held_until = 0")
+        stack.query("UPDATE webhooks_turn SET due_at = due_at - 3600")
 
 
 def app_delay(app, attempt):

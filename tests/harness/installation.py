@@ -13,11 +13,14 @@ ROOT = Path(__file__).resolve().parents[2]
 @cache
 def user_python() -> str:
     """HOOKLANE_TEST_PYTHON names another, as `make compat` does."""
-    if chosen := os.environ.get("HOOKLANE_TEST_PYTHON"):
-        return chosen
+    return os.environ.get("HOOKLANE_TEST_PYTHON") or python_of("user")
+
+
+def python_of(environment: str) -> str:
+    """One that the Makefile builds inside `.venv`."""
     # Test processes start side by side, and one of them installs. Checkouts may share a `.venv`.
     (ROOT / ".venv").mkdir(exist_ok=True)
-    with (ROOT / ".venv/user.lock").open("w") as lock:
+    with (ROOT / f".venv/{environment}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        subprocess.run(["make", "--silent", ".venv/user/stamp"], cwd=ROOT, check=True)
-    return str(ROOT / ".venv/user/bin/python")
+        subprocess.run(["make", "--silent", f".venv/{environment}/stamp"], cwd=ROOT, check=True)
+    return str(ROOT / f".venv/{environment}/bin/python")

@@ -3,14 +3,13 @@
 import json
 import os
 import subprocess
-import sys
 
 import yaml
 from django.core.management import call_command
 
 from tests.contract.checks import HOOKS, run_job
 from tests.harness.api import AGENT, EVENT_TYPE
-from tests.harness.installation import ROOT
+from tests.harness.installation import ROOT, python_of
 
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance,"
@@ -60,7 +59,12 @@ def test_schemathesis_finds_no_server_error_and_no_mismatch(make_procfile, recei
         "seed": 1,
         "suppress-health-check": "all",
     }
-    command = [sys.executable, "-c", "from schemathesis.cli import schemathesis; schemathesis()", "run"]
+    command = [
+        python_of("schemathesis"),
+        "-c",
+        "from schemathesis.cli import schemathesis; schemathesis()",
+        "run",
+    ]
     command += [f"{stack.url}/api/schema", *(f"--{name}={value}" for name, value in options.items())]
 
     result = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)

@@ -20,7 +20,8 @@ import msgspec
 from django.test import override_settings
 from gevent.fileobject import FileObjectPosix
 
-from webhooks.transport import client, nameservers, resolver
+from webhooks.transport import client, nameservers, pacing, resolver
+from webhooks.transport.urls import parse_url
 
 blocking_sleep = monkey.get_original("time", "sleep")
 names = {}
@@ -62,9 +63,16 @@ def post_together(urls, **options):
     return [greenlet.get() for greenlet in greenlets]
 
 
-def finishing_order(urls, **options):
-    greenlets = {gevent.spawn(post, url, **options): url for url in urls}
-    return [greenlets[greenlet] for greenlet in gevent.iwait(list(greenlets))]
+def turn_order(urls):
+    """In which order they are let to open a connection."""
+    pacer, admitted = pacing.Pacer(), []
+
+    def wait(url):
+        pacer.wait_for_turn(parse_url(url))
+        admitted.append(url)
+
+    gevent.joinall([gevent.spawn(wait, url) for url in urls])
+    return admitted
 
 
 def post_without_descriptors(url):
@@ -80,7 +88,7 @@ CALLS = {
     "configure": configure,
     "post": post,
     "post_together": post_together,
-    "finishing_order": finishing_order,
+    "turn_order": turn_order,
     "post_without_descriptors": post_without_descriptors,
     "close_idle": client.close_idle,
     "look_ups": lambda: look_ups,

@@ -190,11 +190,9 @@ def test_idle_connections_are_bounded_and_expire(sender, serve):
     assert sender.call("descriptors") == before
 
 
-@pytest.mark.parametrize("same_origin", [False, True])
-def test_a_burst_of_connections_to_one_url_does_not_go_ahead_of_another(sender, serve, same_origin):
-    server = serve()
-    other = f"{server.url}/other" if same_origin else f"http://127.0.0.1:{serve().port}"
-    assert sender.call("finishing_order", [server.url] * 200 + [other], timeout=20).index(other) < 150
+@pytest.mark.parametrize("other", ["http://127.0.0.1:8/", "http://127.0.0.1:9/other"])
+def test_a_burst_of_connections_to_one_url_does_not_go_ahead_of_another(sender, other):
+    assert sender.call("turn_order", ["http://127.0.0.1:9/"] * 200 + [other]).index(other) < 100
 
 
 def test_a_final_dot_is_no_part_of_the_name_that_is_certified(sender, serve, ca, ca_path):

@@ -42,7 +42,7 @@ _AFTER_RESULTS = Statement(
         SELECT CASE WHEN rank = 0 THEN {Turn.Tier.BACKLOGGED} ELSE rank END
         FROM webhooks_queuehealth WHERE queue_id = ANY(ARRAY[r.id])
     )
-    FROM rows WHERE queue_id = ANY(ARRAY[r.id]) AND due_at > :now AND awaits_results
+    FROM rows WHERE queue_id = ANY(ARRAY[r.id]) AND (queue_id, due_at) > (r.id, :now) AND awaits_results
     RETURNING queue_id
     """,
     Key,

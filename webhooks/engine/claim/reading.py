@@ -68,10 +68,12 @@ class Since(Struct):
     since: float
 
 
+# The limit only keeps the planner to one look-up for each queue.
 IN_FLIGHT = Statement(
     """
     SELECT queue_id, due_at, endpoint_id, order_key, attempt_count FROM webhooks_queueentry
-    WHERE state = 'leased' AND queue_id = ANY(ARRAY[r.queue_id]) AND due_at >= r.since
+    WHERE state = 'leased' AND queue_id = r.queue_id AND due_at >= r.since
+    ORDER BY due_at LIMIT 1000000
     """,
     Since,
 )

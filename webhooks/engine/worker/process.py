@@ -77,11 +77,12 @@ class Worker:
 
 
 def _in_batches(make_ready: Callable[[], int]) -> None:
-    while make_ready() == transitions.BATCH:
+    while count := make_ready():
         wake()
+        if count < transitions.BATCH:
+            break
         # SQLite's calls never yield to other greenlets.
         gevent.sleep(0.001)
-    wake()
 
 
 def _allow_open_files(wanted: int) -> None:
