@@ -28,7 +28,9 @@ from webhooks.db.transactions import once_free
 
 MAX_DELIVERIES_SHOWN = 1000
 
-_publish_in_a_group = GroupCommit(partial(publish_inputs, name_index=False))
+_publish_in_a_group = GroupCommit(
+    partial(publish_inputs, name_index=False), takes_locks=lambda given: given.idempotency_key
+)
 
 NewEvent = shape(
     "NewEvent",

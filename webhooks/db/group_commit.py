@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from functools import partial
 from typing import Generic, TypeVar
 
 from django.db import connection
@@ -34,8 +35,15 @@ class _Group(Generic[Item, Outcome]):
 
 
 class GroupCommit(Generic[Item, Outcome]):
-    def __init__(self, commit: Callable[[Sequence[Item]], Sequence[Outcome]]) -> None:
-        """`commit` stores all of the items, or raises and stores none."""
+    def __init__(
+        self,
+        commit: Callable[[Sequence[Item]], Sequence[Outcome]],
+        *,
+        takes_locks: Callable[[Item], object] = lambda _: True,
+    ) -> None:
+        """`commit` stores all of the items, or raises and stores none. Where none `takes_locks`, it need
+        not be kept from waiting for one."""
+        self._takes_locks = takes_locks
         self._commit = commit
         self._open: _Group[Item, Outcome] = _Group()
         self._joining = threading.Lock()
@@ -64,7 +72,9 @@ class GroupCommit(Generic[Item, Outcome]):
             finally:
                 with self._joining:
                     self._open = _Group()
-            group.outcomes.set_result(unless_busy(lambda: self._commit(group.items)))
+            commit = partial(self._commit, group.items)
+            may_wait = any(map(self._takes_locks, group.items))
+            group.outcomes.set_result(unless_busy(commit) if may_wait else commit())
         except Busy:
             group.outcomes.set_result(None)
         except BaseException as error:

@@ -33,7 +33,6 @@ _ADD = Statement(
     ON CONFLICT DO NOTHING
     """,
     Arrival,
-    replan=True,
 )
 
 _AFTER_RESULTS = Statement(
