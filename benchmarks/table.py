@@ -101,6 +101,12 @@ def all_rows(large_payloads: str) -> list[Row]:
         Row("scale2", "The same, two workers", partial(scale_out, workers=2), AtLeast(1.8, "scale1")),
         Row("scale4", "The same, four workers", partial(scale_out, workers=4), AtLeast(3.8, "scale1")),
         Row("scale8", "The same, eight workers", partial(scale_out, workers=8), AtLeast(7.2, "scale1")),
+        # These need a quarter of the CPU, which tells a limit of the engine from one of the machine.
+        Row("slow1", "One worker, receivers that take 1 s", partial(scale_out, workers=1, delay=1)),
+        Row("slow4", "The same, four workers", partial(scale_out, workers=4, delay=1), AtLeast(3.8, "slow1")),
+        Row(
+            "slow8", "The same, eight workers", partial(scale_out, workers=8, delay=1), AtLeast(7.2, "slow1")
+        ),
     ]
 
 

@@ -129,8 +129,8 @@ def stored_backlog(bench: Bench) -> float:
         return _batch_rate(bench, service, service.add_apps(1, 5))
 
 
-def scale_out(bench: Bench, *, workers: int) -> float:
-    bench.sink.behave("/scale/", delay=SCALE_OUT_DELAY)
+def scale_out(bench: Bench, *, workers: int, delay: float = SCALE_OUT_DELAY) -> float:
+    bench.sink.behave("/scale/", delay=delay)
     with running(bench, workers=workers, env={"WEBHOOK_CONCURRENCY": SCALE_OUT_CONCURRENCY}) as service:
         return _batch_rate(bench, service, service.add_apps(200, 1, prefix="/scale/"))
 

@@ -58,7 +58,7 @@ MANY_UNTRIED = 32
 PICKS_WORTH_A_BOOKMARK = 20
 # Entries at the head of a queue may be unable to go, so a claim reads deeper, up to a bound.
 READING_DEPTHS = (1, 2, 8, 32)
-MOST_ENTRIES_READ = 6000
+MOST_ENTRIES_READ = 2500
 # A queue that one worker had no room for is offered again after this, or at its next result.
 NO_ROOM_PAUSE = 0.5
 # The shortest and the longest wait for an event's slot. A slot that comes free ends it sooner.

@@ -28,7 +28,7 @@ class Bookmark:
         self._since = dict.fromkeys(TIERS, 0.0)
 
     def visits(self, capacity: Capacity) -> int:
-        """As many queues as filled a round last time."""
+        """As many queues as would have filled a round last time."""
         wanted = math.ceil(capacity.requests / self._entries_a_visit)
         return min(max(wanted, FEWEST_VISITS), capacity.requests)
 
@@ -36,9 +36,8 @@ class Bookmark:
         visits = self.visits(capacity)
         return [TierPage(tier, self._since[tier], min(visits, room_for(tier, capacity))) for tier in TIERS]
 
-    def note_round(self, *, picks: int, visits: int) -> None:
-        if visits:
-            self._entries_a_visit = max(picks / visits, 1)
+    def note_yield(self, entries_a_visit: float) -> None:
+        self._entries_a_visit = max(entries_a_visit, 1)
 
     def note_first_turns(self, first_turns: dict[int, float], now: float) -> None:
         for tier in TIERS:

@@ -40,9 +40,8 @@ def claim(capacity: Capacity, bookmark: Bookmark) -> Claim:
         claimed = Claim(secrets.randbits(52), now + conf().lease)
         plan = _open_plan(capacity, bookmark, now)
         if plan.queues:
-            _fill(plan)
+            bookmark.note_yield(_fill(plan) / len(plan.queues))
             _write(plan, claimed)
-    bookmark.note_round(picks=sum(queue.picked for queue in plan.queues.values()), visits=claimed.visits)
     return claimed
 
 
@@ -79,8 +78,9 @@ def _open_plan(capacity: Capacity, bookmark: Bookmark, now: float) -> Plan:
     return plan
 
 
-def _fill(plan: Plan) -> None:
-    read = 0
+def _fill(plan: Plan) -> int:
+    """Returns how many entries the first pages held."""
+    read = first_read = 0
     for depth in tuning.READING_DEPTHS:
         pages = plan.pages(depth)
         if not pages or (read and read + sum(page.page_size for page in pages) > tuning.MOST_ENTRIES_READ):
@@ -89,12 +89,14 @@ def _fill(plan: Plan) -> None:
             sql.Entry(*row) for row in reading.READY_ENTRIES(pages, full_events=plan.slots.full_events())
         ]
         read += len(entries)
+        first_read = first_read or read
         _look_up(plan, entries)
         plan.offer(pages, entries)
     wanted = list(dict.fromkeys(entry.event_id for _, entry in plan.want_last_slot))[: tuning.MOST_LAST_SLOTS]
     taken = [pick.entry.delivery_id for _, pick in plan.picks()] if wanted else []
     awaited = reading.AWAITED_BY_A_HEALTHY_QUEUE([sql.Key(pk) for pk in wanted], taken=taken)
     plan.finish(set(wanted) - {pk for (pk,) in awaited})
+    return first_read
 
 
 def _look_up(plan: Plan, entries: Sequence[sql.Entry]) -> None:

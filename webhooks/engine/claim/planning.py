@@ -33,7 +33,7 @@ class Plan:
 
     def pages(self, depth: int) -> list[Page]:
         """What to read next: for each queue that could start more, `depth` times its share of the round."""
-        hungry = [queue for queue in self.queues.values() if self._wants_a_page(queue)]
+        hungry = [queue for queue in self.queues.values() if self._wants_a_page(queue, depth)]
         share = math.ceil(self.capacity.requests / max(len(hungry), 1))
         if depth == 1:
             # The next claim visits fewer queues if it finds that they have more.
@@ -95,8 +95,11 @@ class Plan:
                 queue.leave(entry)
                 queue.awaited_event = queue.awaited_event or entry
 
-    def _wants_a_page(self, queue: QueueState) -> bool:
+    def _wants_a_page(self, queue: QueueState, depth: int) -> bool:
         if queue.unread_from >= END or queue.lacks_room:
+            return False
+        # Hundreds of subscribers that hang would each read through the same full events.
+        if depth > 2 and queue.met_a_full_event and queue.rank != HEALTHY:
             return False
         if not queue.picked and limits.is_paced_beyond(queue, self.now + tuning.PACING_REFILL):
             return False
