@@ -8,7 +8,7 @@ from webhooks.db import clock
 from webhooks.engine import leased_deliveries, transitions
 from webhooks.engine.claim.capacity import Capacity
 from webhooks.engine.claim.choosing import Bookmark
-from webhooks.engine.claim.claiming import claim
+from webhooks.engine.claim.claiming import claim, first_turns
 from webhooks.engine.claim.queues import HEALTHY
 from webhooks.engine.maintenance import sweep
 from webhooks.engine.publishing import Outgoing, Route, new_event_id, store
@@ -57,9 +57,12 @@ class Worker:
         # By delivery id.
         self.picks, self.deliveries, self.lanes = {}, {}, {}
 
-    def claim(self):
-        """One round. Returns the ids of its deliveries."""
-        self.last = claim(Capacity(self.concurrency, self.picks.values(), clock.unix_time()), Bookmark())
+    def claim(self, bookmark=None):
+        """One round. Returns the ids of its deliveries. Without a bookmark it looks back, as a sweep does."""
+        capacity = Capacity(self.concurrency, self.picks.values(), clock.unix_time())
+        self.last = claim(capacity, bookmark or Bookmark())
+        if bookmark:
+            first_turns(capacity, bookmark)
         picks = {pick.entry.delivery_id: pick for chain in self.last.chains for pick in chain.picks}
         for chain in self.last.chains:
             self.lanes |= {pick.entry.delivery_id: (self.last.lease, chain.lane) for pick in chain.picks}

@@ -1,11 +1,13 @@
 """What the claim takes: the cap of five, windows, shares, limits and the fence."""
 
+import time
 from itertools import pairwise
 
 import pytest
 
 from tests.engine.by_hand import REFUSED, Worker, make_endpoint, pass_time, publish
 from webhooks.engine import endpoints, transitions, tuning
+from webhooks.engine.claim.choosing import Bookmark
 from webhooks.engine.claim.queues import TIMING_OUT, UNPROVEN
 from webhooks.engine.maintenance.strays import find_strays
 from webhooks.engine.sql import NewDelivery
@@ -241,13 +243,27 @@ def test_a_result_is_written_only_under_the_lease_that_sent_it(late_reply):
     assert other.finish() == ids
 
 
-def test_nothing_is_claimed_while_delivery_is_paused():
-    ids, worker = publish([make_endpoint()]), Worker()
+def test_nothing_is_claimed_while_delivery_is_paused_and_all_of_it_afterwards():
+    ids, worker, bookmark = publish([make_endpoint()]), Worker(), Bookmark()
+    pass_time(60)
 
     endpoints.pause_delivery()
-    assert worker.claim_all() == []
+    assert worker.claim(bookmark) == []
     endpoints.resume_delivery()
-    assert worker.claim_all() == ids
+    assert worker.claim(bookmark) == ids
+
+
+def test_a_transaction_that_commits_late_needs_no_sweep(django_capture_on_commit_callbacks):
+    route, worker, bookmark = make_endpoint(), Worker(), Bookmark()
+    worker.claim(bookmark)
+
+    with django_capture_on_commit_callbacks(execute=True):
+        ids = publish([route])
+        pass_time(60)
+        assert worker.claim(bookmark) == []
+        time.sleep(tuning.TURN_MARGIN / 2)
+
+    assert worker.claim(bookmark) == ids
 
 
 def test_a_sweep_finds_an_entry_whose_turn_was_lost():

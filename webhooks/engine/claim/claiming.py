@@ -48,9 +48,9 @@ def claim(capacity: Capacity, bookmark: Bookmark) -> Claim:
 def first_turns(capacity: Capacity, bookmark: Bookmark) -> dict[int, float]:
     """When each tier's next turn is. Ask after a claim's commit: others skipped the queues that it held."""
     now = clock.unix_time()
-    found = dict(reading.FIRST_TURNS(bookmark.pages(capacity)))
-    bookmark.note_first_turns(found, now)
-    return found
+    found = reading.FIRST_TURNS(bookmark.pages(capacity))
+    bookmark.note_first_turns({tier: due_at for tier, due_at, _ in found}, now)
+    return {tier: due_at for tier, due_at, is_running in found if is_running}
 
 
 def _open_plan(capacity: Capacity, bookmark: Bookmark, now: float) -> Plan:

@@ -32,7 +32,7 @@ LOCK_DUE_QUEUES = Statement(
 
 FIRST_TURNS = Statement(
     f"""
-    SELECT tier, due_at FROM webhooks_turn WHERE tier = r.tier AND due_at >= r.since AND {_NOT_PAUSED}
+    SELECT tier, due_at, {_NOT_PAUSED} FROM webhooks_turn WHERE tier = r.tier AND due_at >= r.since
     ORDER BY tier, due_at LIMIT 1
     """,
     TierPage,
