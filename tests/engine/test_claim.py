@@ -11,7 +11,8 @@ from webhooks.engine.claim.choosing import Bookmark
 from webhooks.engine.claim.queues import TIMING_OUT, UNPROVEN
 from webhooks.engine.maintenance.strays import find_strays
 from webhooks.engine.sql import NewDelivery
-from webhooks.models import Attempt, Delivery, Endpoint, Event, QueueHealth, Turn
+from webhooks.engine.verdicts import MAX_INTERRUPTIONS
+from webhooks.models import Attempt, Delivery, Endpoint, EndpointHealth, Event, QueueHealth, Turn
 from webhooks.transport.reply import Reply
 
 pytestmark = pytest.mark.django_db
@@ -241,6 +242,18 @@ def test_a_result_is_written_only_under_the_lease_that_sent_it(late_reply):
 
     assert (Delivery.objects.get().state, Attempt.objects.get().fault) == ("pending", "local")
     assert other.finish() == ids
+
+
+def test_our_own_faults_use_no_attempt_and_say_nothing_of_the_receiver():
+    publish([make_endpoint(rank=UNPROVEN)])
+
+    for _ in range(MAX_INTERRUPTIONS):
+        assert Worker().claim_all()
+        pass_time(31)
+
+    delivery = Delivery.objects.get()
+    assert (delivery.state, delivery.attempt_count, delivery.attempts.count()) == ("failed", 0, 10)
+    assert (QueueHealth.objects.get().rank, EndpointHealth.objects.exists()) == (UNPROVEN, False)
 
 
 def test_nothing_is_claimed_while_delivery_is_paused_and_all_of_it_afterwards():
