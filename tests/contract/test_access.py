@@ -170,11 +170,11 @@ def test_no_credential_is_in_the_clear_in_the_database_redis_or_the_logs(make_pr
 
     eventually(lambda: re.search(f'"event_id":"{event_id}","delivery_id":{delivery["id"]},', stack.logs()))
     dump = subprocess.check_output([find_program("pg_dump"), stack.env["DATABASE_URL"]], text=True)
-    credentials = [stack.key, app.key, hook["secret"], rotated["secret"]]
+    credentials = [stack.key[-40:], app.key[-40:], "query-credential", hook["secret"], rotated["secret"]]
     credentials += ["header-credential", "bearer-credential", "task-secret-credential"]
     assert ("X-Token" in dump, "hooklane.lane" in commands) == (True, True)
     for credential, place in product(credentials, (dump, commands, stack.logs())):
         assert credential not in place
         assert credential.encode().hex() not in place
-    told = [stack.logs(), commands, app.delivery(delivery["id"]), app.api.list_all("/api/notifications")]
+    told = [app.delivery(delivery["id"]), app.api.list_all("/api/notifications")]
     assert "query-credential" not in str([*told, task.deliveries(webhook["webhook_id"])])

@@ -124,6 +124,12 @@ class GuardedView(APIView):
         with borrowed_connection():
             return super().dispatch(request, *args, **kwargs)
 
+    def initialize_request(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Request:
+        wrapped = super().initialize_request(request, *args, **kwargs)
+        # DRF would look for these in the inner request at each use, and a publish uses them a dozen times.
+        wrapped.META, wrapped.method = request.META, request.method
+        return wrapped
+
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         self.format_kwarg = None
         self.caller = gate().identify(request)
