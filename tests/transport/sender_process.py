@@ -63,6 +63,11 @@ def post_together(urls, **options):
     return [greenlet.get() for greenlet in greenlets]
 
 
+def finishing_order(urls, **options):
+    greenlets = {gevent.spawn(post, url, **options): url for url in urls}
+    return [greenlets[greenlet] for greenlet in gevent.iwait(list(greenlets))]
+
+
 def turn_order(urls):
     """In which order they are let to open a connection."""
     pacer, admitted = pacing.Pacer(), []
@@ -88,6 +93,7 @@ CALLS = {
     "configure": configure,
     "post": post,
     "post_together": post_together,
+    "finishing_order": finishing_order,
     "turn_order": turn_order,
     "post_without_descriptors": post_without_descriptors,
     "close_idle": client.close_idle,

@@ -286,7 +286,7 @@ class QueueNews(Struct):
 
 
 # Requests that time out together are one wave, and those that an answer has overtaken are none.
-_IS_A_WAVE = "r.timed_out_start > greatest(answered_at, timed_out_at)"
+_IS_A_WAVE = "r.timeouts > 0 AND r.timed_out_start > greatest(answered_at, timed_out_at)"
 
 # Each timeout shrinks the window, and each answer makes room for two more requests. Each wave of timeouts
 # lowers the rank by one, and an answer restores it.
