@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from openplatform.access.keys import IssuedKey, create_key, delete_key
     from openplatform.events.catalogue import delete_event_type, put_event_type
     from openplatform.events.publishing import Published, publish, publish_many
+    from openplatform.subscriptions.pulls import PulledDelivery, acknowledge, pull
     from openplatform.subscriptions.subscriptions import (
         create_subscription,
         delete_subscription,
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 __all__ = [
     "IssuedKey",
     "Published",
+    "PulledDelivery",
+    "acknowledge",
     "create_app",
     "create_key",
     "create_subscription",
@@ -28,6 +31,7 @@ __all__ = [
     "delete_subscription",
     "publish",
     "publish_many",
+    "pull",
     "put_event_type",
     "regenerate_secret",
     "send_test",
@@ -40,6 +44,7 @@ _MODULES = (
     "access.accounts",
     "access.keys",
     "subscriptions.subscriptions",
+    "subscriptions.pulls",
 )
 
 

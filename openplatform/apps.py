@@ -14,6 +14,7 @@ class OpenPlatformConfig(AppConfig):
     hooklane_chores = {
         "deleted apps": "openplatform.access.accounts.remove_deleted_apps",
         "replays": "openplatform.subscriptions.replays.advance_a_job",
+        "idle subscriptions": "openplatform.subscriptions.pulls.delete_idle_subscriptions",
         "notice signals": "openplatform.notices.notices.send_signals",
         "notice mail": "openplatform.notices.mail.mail_owners",
         "prune notices": "openplatform.retention.NOTICES",
@@ -21,6 +22,7 @@ class OpenPlatformConfig(AppConfig):
     }
 
     def ready(self) -> None:
+        import_module("openplatform.subscriptions.defaults").check_defaults()
         post_migrate.connect(_add_built_in_types, sender=self)
 
 

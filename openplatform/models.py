@@ -1,13 +1,18 @@
 import secrets
+from collections.abc import Mapping
 from contextlib import suppress
 from operator import attrgetter
+from typing import Any
 
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from webhooks.credentials import Undecryptable
+from webhooks.credentials import Credentials, Undecryptable
 from webhooks.models import Endpoint
+from webhooks.models.fields import ExactJsonField
+from webhooks.transport.signing import public_key_of
+from webhooks.transport.urls import mask_url
 
 MAX_SITE_ID = 2**63 - 1
 # What a stored credential reads back as.
@@ -134,6 +139,25 @@ class EventType(models.Model):
         return self.code
 
 
+def masked_auth(auth: Mapping[str, str]) -> dict[str, str]:
+    # Without a password, the user name is an API key.
+    hidden = ("client_secret", "password" if auth.get("password") else "username")
+    return {
+        name: MASK if name in hidden else mask_url(value) if name == "token_url" else value
+        for name, value in auth.items()
+    }
+
+
+def _option(name: str, default: Any = None) -> Any:
+    """A field that is kept among the endpoint's options, unless it has its default."""
+
+    def store(row: Endpoint, value: Any) -> None:
+        others = {key: kept for key, kept in row.options.items() if key != name}
+        row.options = others if value in (None, default) else others | {name: value}
+
+    return property(lambda row: row.options.get(name, default), store)
+
+
 class LiveSubscriptions(models.Manager["Subscription"]):
     def get_queryset(self) -> models.QuerySet["Subscription"]:
         return super().get_queryset().exclude(status=Endpoint.Status.DELETED).filter(app__deleted_at=None)
@@ -147,12 +171,28 @@ class Subscription(Endpoint):
     class SignMode(models.TextChoices):
         HMAC = "hmacSha256", "hmacSha256"
         STANDARD = "standard", "standard"
+        ED25519 = "ed25519", "ed25519"
+        CUSTOM = "custom", "custom"
         NONE = "none", "none"
+
+    class FailurePolicy(models.TextChoices):
+        STRICT = "strict", "strict"
+        TOLERANT = "tolerant", "tolerant"
+
+    class Transport(models.TextChoices):
+        PUSH = "push", "push"
+        PULL = "pull", "pull"
 
     app = models.ForeignKey(App, models.PROTECT, related_name="subscriptions")
     name = models.CharField(max_length=200)
     events = models.JSONField(default=list, blank=True)
-    filter = models.JSONField(default=dict, blank=True)
+    filter = ExactJsonField(default=dict, blank=True)
+    # It is deleted once nobody has pulled for so long.
+    idle_seconds = models.IntegerField(null=True, blank=True)
+
+    body_template = _option("body_template")
+    signature = _option("signature")
+    failure_policy = _option("failure_policy", FailurePolicy.STRICT.value)
 
     client_id = property(attrgetter("app.client_id"))
     secret = property(attrgetter("credentials.secret"))
@@ -164,6 +204,13 @@ class Subscription(Endpoint):
 
     class Meta:
         db_table = "app_webhook_subscriptions"
+        indexes = [
+            models.Index(
+                fields=["idle_seconds"],
+                condition=Q(idle_seconds__isnull=False),
+                name="subscription_temporary",
+            )
+        ]
 
     def __str__(self) -> str:
         return self.name
@@ -177,12 +224,32 @@ class Subscription(Endpoint):
         self.style = value
 
     @property
+    def transport(self) -> str:
+        return (self.Transport.PULL if self.queue.pulled else self.Transport.PUSH).value
+
+    @property
     def headers(self) -> dict[str, str]:
         """With their values masked."""
+        return dict.fromkeys(self._readable().headers, MASK)
+
+    @property
+    def auth(self) -> dict[str, str] | None:
+        return masked_auth(self._readable().auth) or None
+
+    @property
+    def tls(self) -> dict[str, str] | None:
+        return dict.fromkeys(self._readable().tls, MASK) or None
+
+    @property
+    def public_key(self) -> str | None:
+        private = self.style == self.SignMode.ED25519 and self._readable().private_key
+        return public_key_of(private) if private else None
+
+    def _readable(self) -> Credentials:
         # A list must still open when a key is missing from WEBHOOK_ENCRYPTION_KEYS.
         with suppress(Undecryptable):
-            return dict.fromkeys(self.credentials.headers, MASK)
-        return {}
+            return self.credentials
+        return Credentials()
 
 
 class ReplayJob(models.Model):

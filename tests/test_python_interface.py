@@ -12,7 +12,8 @@ from rest_framework.response import Response
 
 import openplatform
 from openplatform.access import accounts, keys
-from openplatform.events import filters, inputs
+from openplatform.events import inputs
+from openplatform.events.filters.index import FilterIndex
 from openplatform.subscriptions import subscriptions
 from openplatform.views import GateMixin
 from webhooks.errors import Conflict, Invalid, TooLarge
@@ -151,9 +152,9 @@ def test_a_refusal_names_its_event_stores_none_and_leaves_the_transaction_usable
 
 def test_an_event_is_parsed_only_for_a_filter_on_its_type(app, monkeypatch):
     subscriptions.create_subscription(app, name="Filtered", url=URL, events=["app.*"], filter={"a": 1})
-    parsed, passed_by = [], filters.FilterIndex.passed_by
+    parsed, passed_by = [], FilterIndex.passed_by
     monkeypatch.setattr(
-        filters.FilterIndex,
+        FilterIndex,
         "passed_by",
         lambda index, data: parsed.append(bytes(data)) or passed_by(index, data),
     )

@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import openplatform
-from openplatform.admin.subscriptions import SubscriptionFields
-from openplatform.api.subscriptions import SubscriptionSerializer
+from openplatform.admin.subscription_forms import SubscriptionFields
+from openplatform.api.subscription_fields import SubscriptionSerializer
 from openplatform.models import MASK, App, EventType, Subscription
 from openplatform.subscriptions import rules
 from webhooks.errors import Conflict, Invalid, NotFound
 from webhooks.taskhooks.registrations import set_webhook
 from webhooks.taskhooks.tasks import create_task
+from webhooks.transport.tls import Identity
 from webhooks.wording import camel_case, snake_case
 
 pytestmark = pytest.mark.django_db
@@ -36,12 +37,19 @@ SUBSCRIPTION = {
     "url": [5, None, "", "ftp://127.0.0.1/", "http://a:b@127.0.0.1/", "http://127.0.0.1/\ud800"],
     "sign_mode": ["rsa", None, ["none"]],
     "events": ["app.test", ["app.tset"], ["*.test"], [5], ["\0"], None],
-    "filter": [[], {"a..b": 1}, {"a": {}}, {1: 1}, {"a": float("nan")}, {"a": Decimal(1)}, {"a": "\0"}],
+    "filter": [[], {"a..b": 1}, {"a": {}}, {1: 1}, {"a": float("nan")}, {"a": Decimal("NaN")}, {"a": "\0"}],
     "headers": [[], {"Host": "x"}, {"X-A": 1}, {1: "a"}, {"X-A": "a\nb"}, {"X-Never-Stored": MASK}],
     "status": ["deleted", None],
     "max_concurrency": [0, 10_001, 1.5, True, None],
     "rate_limit": [0, 100_001, "9"],
     "ordered": [1, "yes", None],
+    "failure_policy": ["lax", 1],
+    "body_template": ["{{", {1}, float("inf"), "\0"],
+    "signature": ["x", {}, {"header": "X-A", "value": "{{signature}}", "content": "{{body}}"}],
+    "auth": ["x", {}, {"type": "basic"}, {"type": "basic", "username": "a", "password": MASK}],
+    "tls": ["x", {"client_key": 5}, {"ca_certificate": "x"}],
+    "transport": ["poll", 1],
+    "idle_seconds": [0, "60", 60],
 }
 SECRETS = ["short", "x" * 257, " " + "x" * 16, "x" * 16 + "\0", 10**16]
 REFUSED = {
@@ -67,6 +75,7 @@ REFUSED = {
     "regenerate_secret": {"secret": SECRETS, "overlap_seconds": [-1, 31 * 86_400, "1", None]},
     "delete_subscription": {"subscription": [2**62, None]},
     "send_test": {"subscription": [2**62]},
+    "acknowledge": {"subscription": [2**62], "receipts": ["1.a", ["x"], [5]]},
     "set_webhook": {
         "task": [None, "id"],
         "url": SUBSCRIPTION["url"],
@@ -89,12 +98,13 @@ def hook(settings):
 @pytest.fixture
 def call(hook):
     """Calls a function by its name, with good values for the arguments that it needs and isn't given."""
-    good = {"app": "shop", "client_id": "shop", "name": "Name", "url": URL, "code": "a.b"}
+    good = {"app": "shop", "client_id": "shop", "name": "Name", "url": URL, "code": "a.b", "receipts": []}
     good |= {"subscription": hook, "task": create_task(agent_id="agent", client_id="shop")}
 
     def run(name, arguments):
         parameters = inspect.signature(function_of(name)).parameters.values()
         needed = {one.name: good.get(one.name) for one in parameters if one.default is one.empty}
+        needed |= {"url": URL} if name == "create_subscription" else {}
         return function_of(name)(**needed | arguments)
 
     return run
@@ -212,8 +222,10 @@ def test_every_door_declares_each_field_that_has_a_rule():
         "secret",
     }
     assert set(map(snake_case, written)) == fields
-    # The admin has buttons for the status.
-    assert set(SubscriptionFields.base_fields) == fields - {"status"}
+    # The admin has buttons for the status and an input for each part of `tls`, and makes nothing temporary.
+    assert set(SubscriptionFields.base_fields) == fields - {"status", "tls", "idle_seconds"} | {
+        *Identity._fields
+    }
 
 
 @pytest.fixture

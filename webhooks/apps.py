@@ -8,8 +8,8 @@ from django.db.models.signals import post_migrate
 
 from webhooks.broker import host, installation, redis_url
 from webhooks.broker.app import use_broker
-from webhooks.conf import read
-from webhooks.transport.guard import exemptions
+from webhooks.conf import conf, read
+from webhooks.transport.guard import exemptions, parse_exemptions
 
 
 class WebhooksConfig(AppConfig):
@@ -31,6 +31,7 @@ class WebhooksConfig(AppConfig):
     def ready(self) -> None:
         # Reads every setting, so that a bad one stops start-up.
         exemptions()
+        parse_exemptions("WEBHOOK_NO_PROXY", conf().no_proxy)
         use_broker(_broker_settings())
         connection_created.connect(installation.read_name)
         # A host project's Celery app need not discover tasks.

@@ -18,12 +18,14 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
+from webhooks.transport.urls import parse_url
+
 T = TypeVar("T")
 
 LONGEST_SECONDS = timedelta(days=366).total_seconds()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Conf:
     cipher: MultiFernet
     allowed_hosts: tuple[str, ...]
@@ -39,6 +41,9 @@ class Conf:
     app_header_prefix: str
     task_header_prefix: str
     max_subscriptions: int
+    proxy_url: str
+    no_proxy: tuple[str, ...]
+    standard_prefixes: tuple[str, ...]
 
 
 @cache
@@ -58,6 +63,9 @@ def conf() -> Conf:
         app_header_prefix=read("OPEN_WEBHOOK_HEADER_PREFIX", _header_prefix, "X-Zenith"),
         task_header_prefix=read("TASK_WEBHOOK_HEADER_PREFIX", _header_prefix, "X-BeeOS"),
         max_subscriptions=read("OPEN_WEBHOOK_MAX_SUBSCRIPTIONS", whole_number(1), 1000),
+        proxy_url=read("WEBHOOK_PROXY_URL", _proxy_url, ""),
+        no_proxy=read("WEBHOOK_NO_PROXY", items, ""),
+        standard_prefixes=read("OPEN_WEBHOOK_STANDARD_PREFIXES", _standard_prefixes, "webhook"),
     )
     # OpenSSL would pass over a file that it cannot read, and deliveries would fail as untrusted.
     read_environment("SSL_CERT_FILE", _ca_bundle, "")
@@ -155,3 +163,19 @@ def _header_prefix(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9]+(-[A-Za-z0-9]+)*-?", value):
         raise ValueError(f"expected the start of a header name, such as X-Acme, got {value!r}")
     return value.removesuffix("-")
+
+
+def _standard_prefixes(value: Any) -> tuple[str, ...]:
+    if not items(value):
+        raise ValueError("expected comma-separated starts of header names, such as webhook,svix")
+    return tuple(dict.fromkeys(_header_prefix(prefix).lower() for prefix in items(value)))
+
+
+def _proxy_url(value: Any) -> str:
+    if not value:
+        return ""
+    parts = server_url(value if "://" in value else f"http://{value}", "http")
+    if parts.path.strip("/") or parts.query:
+        raise ValueError("expected nothing after the host and the port")
+    parse_url(f"http://{parts.netloc.rpartition('@')[2]}")
+    return parts.geturl()

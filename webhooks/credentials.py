@@ -28,8 +28,15 @@ class Credentials(msgspec.Struct, frozen=True, omit_defaults=True):
     secret: str = ""
     previous_secret: str = ""
     previous_until: float = 0
+    # For Ed25519. The previous one ends with the previous secret.
+    private_key: str = ""
+    previous_private_key: str = ""
     token: str = ""
     headers: dict[str, str] = {}
+    # Its `type`, with a `username` and `password` or the fields of `transport.oauth.Grant`.
+    auth: dict[str, str] = {}
+    # The fields of `transport.tls.Identity`.
+    tls: dict[str, str] = {}
     # Only where masking hides a part of it.
     url: str = ""
 
@@ -39,6 +46,10 @@ class Credentials(msgspec.Struct, frozen=True, omit_defaults=True):
     def signing_secrets(self, now: float) -> list[str]:
         """The newest is last."""
         return [self.previous_secret, self.secret] if now < self.previous_until else [self.secret]
+
+    def private_keys(self, now: float) -> list[str]:
+        overlaps = self.previous_private_key and now < self.previous_until
+        return [self.previous_private_key, self.private_key] if overlaps else [self.private_key]
 
     def never_logged(self) -> tuple[str, ...]:
         values = (self.secret, self.previous_secret, self.token, *self.headers.values())

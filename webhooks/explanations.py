@@ -36,7 +36,7 @@ _FAULTS: dict[str, Explanation] = {
     Fault.UNTRUSTED_CERTIFICATE: Explanation(
         "certificate",
         "The receiver's certificate has expired, is for another name or comes from an unknown authority.",
-        "A private authority goes in WEBHOOK_CA_BUNDLE.",
+        "A private authority goes in the subscription's tls, or in WEBHOOK_CA_BUNDLE.",
     ),
     Fault.TLS: Explanation("tls", "No secure connection could be made. The port may not speak HTTPS."),
     Fault.CONNECTION: Explanation(
@@ -46,6 +46,16 @@ _FAULTS: dict[str, Explanation] = {
         "timeout", "The receiver did not answer in time. It may have handled the request all the same."
     ),
     Fault.PROTOCOL: Explanation("protocol", "What answered at that address does not speak HTTP properly."),
+    Fault.TOKEN: Explanation(
+        "token", "The token URL gave no OAuth2 token. Check it, and the client's id, secret and scope."
+    ),
+    Fault.UNACKNOWLEDGED: Explanation(
+        "unacknowledged", "It was pulled, but not acknowledged in time. A longer ackSeconds may help."
+    ),
+    Fault.TOO_LARGE: Explanation(
+        "too_large", "The body template made too large a body. That does not count against the endpoint."
+    ),
+    "": Explanation("acknowledged", "It was pulled and acknowledged."),
     Fault.LOCAL: Explanation(
         "our_fault",
         "The fault was on our side. It used up no attempt and does not count against the endpoint.",
@@ -100,10 +110,14 @@ def of_delivery(delivery: Delivery) -> Explanation:
 
 def _what_it_waits_for(delivery: Delivery) -> tuple[str, str]:
     entry = QueueEntry.objects.filter(delivery=delivery).select_related("queue__health").first()
+    if entry and entry.state == QueueEntry.State.LEASED and entry.pulled_at:
+        return "awaits_ack", "It has been pulled, and waits to be acknowledged."
     if entry is None or entry.state == QueueEntry.State.LEASED:
         return "sending", "It is being sent now."
     if status.paused():
         return "paused", "It waits, because all delivery is paused."
+    if entry.queue.pulled and entry.state == QueueEntry.State.READY:
+        return "awaits_pull", "It waits to be pulled."
     if not status.live_workers():
         return "no_worker", "It waits, because no worker is running."
     if delivery.endpoint.status == Endpoint.Status.DELETED or entry.queue.closed_at:

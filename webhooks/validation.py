@@ -7,20 +7,23 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from decimal import Decimal
 from itertools import islice
 from typing import Any, TypeAlias, TypeVar
 
+import msgspec
 from django.conf import settings
 from msgspec import UNSET, UnsetType
 
-from webhooks import json_input
+from webhooks import exact_json, json_input
 from webhooks.access import as_client_id
 from webhooks.db.connections import release_connection
 from webhooks.db.times import aware, for_orm
-from webhooks.errors import Invalid
+from webhooks.errors import Invalid, Missing
 from webhooks.time_input import read_time
 from webhooks.transport.guard import check_url
 from webhooks.transport.urls import clean_url
+from webhooks.wording import camel_case
 
 T = TypeVar("T")
 Rule = Callable[[Any], Any]
@@ -118,14 +121,24 @@ def list_of(item: Rule, most: int) -> Rule:
     return rule
 
 
-def object_of(members: Mapping[str, Rule]) -> Rule:
-    """Any member may be left out."""
+def object_of(members: Mapping[str, Rule], *, required: Sequence[str] = ()) -> Rule:
+    """A member may be named as in the REST API too, and comes back in snake_case."""
 
     def rule(value: Any) -> dict[str, Any]:
+        known = {camel_case(name): name for name in members} | {name: name for name in members}
         for name in mapping(value):
-            if name not in members:
-                raise Invalid("", json_input.why_unknown(name, members), path=f".{name[:100]}")
-        return {name: apply(members[name], one, "", path=f".{name}") for name, one in value.items()}
+            if name not in known:
+                why = json_input.why_unknown(name, map(camel_case, members))
+                raise Invalid("", why, path=f".{name[:100]}")
+        taken = {
+            known[name]: apply(members[known[name]], one, "", path=f".{name}") for name, one in value.items()
+        }
+        if len(taken) < len(value):
+            raise ValueError("names a member twice, in two spellings")
+        for name in required:
+            if taken.get(name) is None:
+                raise Missing("", "needs {}", mentions=[name])
+        return taken
 
     return rule
 
@@ -138,8 +151,12 @@ def mapping(value: Any) -> dict[str, Any]:
 
 def json_value(value: Any) -> Any:
     """A copy, as it will be read back."""
+    return _check_json(value, default=_as_float)
+
+
+def _check_json(value: Any, *, default: Callable[[Any], Any]) -> Any:
     try:
-        written = json.dumps(value, allow_nan=False)
+        written = json.dumps(value, allow_nan=False, default=default)
     except TypeError as error:
         raise ValueError(str(error)) from None
     except RecursionError:
@@ -148,6 +165,25 @@ def json_value(value: Any) -> Any:
     copy = json.loads(written)
     json_input.check_text(copy, name="JSON")
     return copy
+
+
+def exact_json_value(value: Any) -> Any:
+    """Like `json_value`, but a Decimal keeps its digits."""
+    _check_json(value, default=lambda number: 0 if _is_finite(number) else _as_float(number))
+    try:
+        return exact_json.DECODER.decode(exact_json.dumps(value))
+    except (TypeError, msgspec.MsgspecError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Decimal) and value.is_finite()
+
+
+def _as_float(value: Any) -> float:
+    if not isinstance(value, Decimal):
+        raise TypeError(f"JSON cannot hold a {type(value).__name__}")
+    return float(value)
 
 
 def moment(value: Any) -> datetime:

@@ -82,6 +82,7 @@ def _gauges() -> Iterator[Metric]:
         ("beat_up", "Whether sweeps run.", status.beat_is_alive()),
         ("broker_up", "Whether the broker takes this web process's messages.", broker_state() == "ok"),
         ("encryption_key_missing", "Whether secrets need a key that is not set.", status.lacks_a_key()),
+        ("proxy_up", "Whether the egress proxy, if there is one, works.", not status.proxy_is_failing()),
         ("paused", "Whether an operator has paused delivery.", status.paused()),
     ):
         yield GaugeMetricFamily(f"hooklane_{name}", meaning, value)

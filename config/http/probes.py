@@ -22,12 +22,13 @@ def healthz(request: HttpRequest) -> JsonResponse:
 @borrowed_connection()
 def readyz(request: HttpRequest) -> JsonResponse:
     """Only the database decides on 503: without the other parts, events are still accepted and kept."""
-    report: dict[str, object] = dict.fromkeys(("workers", "beat", "encryption", "paused"))
+    report: dict[str, object] = dict.fromkeys(("workers", "beat", "encryption", "proxy", "paused"))
     try:
         report |= {
             "workers": status.live_workers(),
             "beat": _word(status.beat_is_alive()),
             "encryption": "key missing" if status.lacks_a_key() else "ok",
+            "proxy": _word(not status.proxy_is_failing()),
             "paused": status.paused(),
         }
         heartbeats.try_a_write()
@@ -38,7 +39,7 @@ def readyz(request: HttpRequest) -> JsonResponse:
     report |= {"database": database, "broker": broker_state()}
     if database != "ok":
         return JsonResponse({"status": "down", **report}, status=503)
-    works = all(report[part] == "ok" for part in ("broker", "beat", "encryption"))
+    works = all(report[part] == "ok" for part in ("broker", "beat", "encryption", "proxy"))
     delivers = works and report["workers"] and not report["paused"]
     return JsonResponse({"status": "ok" if delivers else "degraded", **report})
 

@@ -155,7 +155,7 @@ class DeliveryPages(PayloadPages):
 
 
 def _result(attempt: Attempt) -> str:
-    return attempt.error or f"HTTP {attempt.response_status}"
+    return attempt.error or (f"HTTP {attempt.response_status}" if attempt.response_status else "Acknowledged")
 
 
 def _entry(attempt: Attempt) -> dict[str, object]:

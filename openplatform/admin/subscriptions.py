@@ -2,59 +2,31 @@
 
 from typing import Any
 
-from django import forms
 from django.contrib import admin
 from django.db.models import F, Q, QuerySet
 from django.forms.utils import pretty_name
 from django.http import HttpRequest
 
 from openplatform.admin.shared import SpanForm, by_app
+from openplatform.admin.subscription_forms import (
+    EditSubscriptionForm,
+    NewSecretForm,
+    NewSubscriptionForm,
+    SubscriptionFields,
+    values_of,
+)
 from openplatform.models import ReplayJob, Subscription
 from openplatform.subscriptions import replays, rules, subscriptions
 from webhooks.access import PLATFORM
 from webhooks.admin import display, filters
-from webhooks.admin.forms import EditForm, JsonField, OperationForm, SecretField, WordsField, changes
+from webhooks.admin.forms import changes
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import PANEL_ROWS, Pages, Table
 from webhooks.credentials import Undecryptable
 from webhooks.models import Delivery
 
 ENABLED, DISABLED = rules.STATUSES
-
-
-class SubscriptionFields(OperationForm):
-    """The page of a subscription shows these too."""
-
-    name = forms.CharField()
-    url = forms.CharField(label="URL")
-    events = WordsField(forms.CharField(), help_text="Types, or wildcards such as cms.*. Empty means all.")
-    filter = JsonField(rows=4, help_text='Such as {"order.status": ["paid", "shipped"]}.')
-    sign_mode = forms.ChoiceField(choices=Subscription.SignMode)
-    headers = JsonField(rows=4, help_text='Such as {"X-Token": "..."}. A masked value stays as it is.')
-    max_concurrency = forms.IntegerField(label="Requests at once", initial=100)
-    rate_limit = forms.IntegerField(
-        label="Requests a second", required=False, help_text="Empty is unlimited."
-    )
-    ordered = forms.BooleanField(required=False, help_text="One at a time, in the order of publishing.")
-
-
-class NewSubscriptionForm(SubscriptionFields):
-    client_id = forms.CharField(label="App", help_text="Its client id.")
-    secret = SecretField(help_text="Left empty, one is made up.")
-    field_order = ("client_id",)
-
-
-class EditSubscriptionForm(EditForm, SubscriptionFields):
-    def current_values(self, row: Subscription) -> dict[str, Any]:
-        # `url` raises while its key is missing, and this form is where a new one is set.
-        return {name: getattr(row, "url_or_masked" if name == "url" else name) for name in self.fields}
-
-
-class NewSecretForm(OperationForm):
-    overlap_seconds = forms.IntegerField(
-        label="Overlap, in seconds", initial=0, help_text="Requests are signed with both secrets for so long."
-    )
-    secret = SecretField(help_text="Left empty, one is made up.")
+ALWAYS_SHOWN = ("filter", "headers", "rate_limit")
 
 
 def is_enabled(subscription: Subscription) -> bool:
@@ -111,11 +83,14 @@ class SubscriptionPages(Pages):
         return subscription.consecutive_failures
 
     def facts(self, subscription: Subscription) -> dict[str, object]:
+        values = values_of(subscription)
         settings = {
-            str(field.label or pretty_name(name)): _setting(getattr(subscription, name))
+            str(field.label or pretty_name(name)): _setting(name, values[name])
             for name, field in SubscriptionFields.base_fields.items()
-            if name not in ("name", "url")
+            if name not in ("name", "url") and (name in ALWAYS_SHOWN or values[name] not in (None, "", {}))
         }
+        if subscription.public_key:
+            settings["Public key"] = display.code(subscription.public_key)
         return {
             "Status": self.state(subscription),
             "URL": self.address(subscription),
@@ -136,8 +111,7 @@ class SubscriptionPages(Pages):
 
     @operation("Add a subscription", form=NewSubscriptionForm, for_list=True)
     def add(self, request: HttpRequest, **fields: Any) -> Done:
-        made = subscriptions.create_subscription(**fields)
-        return Done("Added the subscription. Its requests are signed with this secret.", made, made.secret)
+        return _with_its_key(subscriptions.create_subscription(**fields), "Added the subscription.")
 
     @operation("Enable", offered=lambda row: not is_enabled(row), in_bulk=True)
     def enable(self, request: HttpRequest, subscription: Subscription) -> Done:
@@ -174,7 +148,9 @@ class SubscriptionPages(Pages):
 
     @operation("Rotate the secret", form=NewSecretForm, note="Without an overlap, the old one stops at once.")
     def rotate_secret(self, request: HttpRequest, subscription: Subscription, **fields: Any) -> Done:
-        return Done("Rotated the secret.", secret=subscriptions.regenerate_secret(subscription, **fields))
+        subscriptions.regenerate_secret(subscription, **fields)
+        subscription.refresh_from_db()
+        return _with_its_key(subscription, "Rotated the secret.")
 
     @operation(
         "Disable",
@@ -192,9 +168,17 @@ class SubscriptionPages(Pages):
         return Done("Deleted the subscription.")
 
 
-def _setting(value: object) -> object:
-    if isinstance(value, dict):
-        return display.code(display.indented(value)) if value else None
+def _with_its_key(subscription: Subscription, message: str) -> Done:
+    if subscription.sign_mode == Subscription.SignMode.NONE:
+        return Done(f"{message} Its requests are not signed.", subscription)
+    if subscription.public_key:
+        return Done(f"{message} Its requests are verified with its public key.", subscription)
+    return Done(f"{message} Its requests are signed with this secret.", subscription, subscription.secret)
+
+
+def _setting(name: str, value: object) -> object:
+    if isinstance(value, dict) or name == "body_template":
+        return None if value == {} else display.code(display.indented(value))
     return display.codes(value) if isinstance(value, list) else value
 
 

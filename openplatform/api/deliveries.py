@@ -84,9 +84,9 @@ class DeliverySerializer(Body):
     finishedAt = Time(allow_null=True)
     createdAt = Time()
 
-    def get_requestUrl(self, delivery: Delivery) -> str:
+    def get_requestUrl(self, delivery: Delivery) -> str | None:
         last = delivery.last_attempt
-        return last.url if last else delivery.endpoint.masked_url
+        return (last.url if last else delivery.endpoint.masked_url) or None
 
     def get_responseBody(self, delivery: Delivery) -> str | None:
         last = delivery.last_attempt

@@ -15,51 +15,21 @@ from openplatform.api.base import UUID_FORMAT, AppApiViewSet, PageQuery, answers
 from openplatform.api.deliveries import DeliveryId, ExplanationSerializer
 from openplatform.api.event_types import EventTypeSerializer
 from openplatform.api.filters import WordFilter, text_filter
+from openplatform.api.subscription_fields import (
+    CreatedSubscriptionSerializer,
+    NewSubscriptionSerializer,
+    SubscriptionSerializer,
+)
 from openplatform.events import audiences
-from openplatform.events.catalogue import MAX_TOPICS
-from openplatform.models import MASK, EventType, ReplayJob, Subscription
-from openplatform.subscriptions import deliveries, replays, subscriptions, unsent
+from openplatform.models import EventType, ReplayJob, Subscription
+from openplatform.subscriptions import deliveries, pulls, replays, subscriptions, unsent
 from openplatform.subscriptions.rules import STATUSES
 from webhooks import explanations
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
-from webhooks.api.fields import Body, EndpointUrl, Time
+from webhooks.api.fields import Body, Time
 from webhooks.api.schema import shape
 from webhooks.errors import Invalid
-from webhooks.validation import LONGEST_NAME
-
-
-class SubscriptionSerializer(Body):
-    id = serializers.IntegerField(read_only=True)
-    clientId = serializers.CharField(read_only=True)
-    name = serializers.CharField(max_length=LONGEST_NAME)
-    url = EndpointUrl()
-    signMode = serializers.ChoiceField(Subscription.SignMode.values, required=False)
-    events = serializers.ListField(child=serializers.CharField(), max_length=MAX_TOPICS, required=False)
-    filter = serializers.DictField(required=False, allow_null=True)
-    headers = serializers.DictField(
-        child=serializers.CharField(allow_blank=True), required=False, allow_null=True
-    )
-    status = serializers.ChoiceField(STATUSES, required=False)
-    maxConcurrency = serializers.IntegerField(required=False)
-    rateLimit = serializers.IntegerField(required=False, allow_null=True)
-    ordered = serializers.BooleanField(required=False)
-    hasSecret = serializers.BooleanField(default=True, read_only=True)
-    secretMasked = serializers.CharField(default=MASK, read_only=True)
-    lastDeliveryAt = Time(read_only=True, allow_null=True)
-    consecutiveFailures = serializers.IntegerField(read_only=True)
-    autoDisabledAt = Time(read_only=True, allow_null=True)
-    createdAt = Time(read_only=True)
-    updatedAt = Time(read_only=True)
-
-
-class NewSubscriptionSerializer(SubscriptionSerializer):
-    clientId = serializers.CharField(required=False)
-    secret = serializers.CharField(required=False)
-
-
-class CreatedSubscriptionSerializer(SubscriptionSerializer):
-    secret = serializers.CharField()
 
 
 class SubscriptionFilters(FilterSet):
@@ -93,7 +63,31 @@ class JobSerializer(Body):
     createdAt = Time()
 
 
-Secret = shape("Secret", id=serializers.IntegerField(), secret=serializers.CharField())
+class PullSerializer(Body):
+    limit = serializers.IntegerField(required=False, min_value=1, max_value=pulls.MOST_AT_ONCE)
+    ackSeconds = serializers.IntegerField(required=False, min_value=1, max_value=pulls.LONGEST_ACK_SECONDS)
+
+
+class AckSerializer(Body):
+    receipts = serializers.ListField(child=serializers.CharField(), max_length=pulls.MOST_AT_ONCE)
+
+
+PulledDelivery = shape(
+    "PulledDelivery",
+    id=serializers.IntegerField(),
+    receipt=serializers.CharField(),
+    attempt=serializers.IntegerField(),
+    headers=serializers.DictField(child=serializers.CharField()),
+    body=serializers.CharField(help_text="The text that is signed."),
+)
+Pulled = shape("Pulled", deliveries=PulledDelivery(many=True))
+Acknowledged = shape("Acknowledged", acknowledged=serializers.IntegerField())
+Secret = shape(
+    "Secret",
+    id=serializers.IntegerField(),
+    secret=serializers.CharField(),
+    publicKey=serializers.CharField(required=False, help_text="In the ed25519 mode."),
+)
 Fate = shape(
     "EventFate", deliveryId=serializers.IntegerField(allow_null=True), explanation=ExplanationSerializer()
 )
@@ -118,6 +112,8 @@ class SubscriptionViewSet(AppApiViewSet):
                 "test",
                 "recover",
                 "replay_missed",
+                "pull",
+                "ack",
             ],
             (MANAGE_WEBHOOKS,),
         ),
@@ -186,7 +182,21 @@ class SubscriptionViewSet(AppApiViewSet):
     @action(detail=True, methods=["post"], url_path="regenerate-secret")
     def regenerate_secret(self, request: Request, pk: str) -> JsonResponse:
         secret = subscriptions.regenerate_secret(self._one(pk), **self.arguments(NewSecretSerializer))
-        return success({"id": int(pk), "secret": secret})
+        public_key = self._one(pk).public_key
+        return success({"id": int(pk), "secret": secret} | ({"publicKey": public_key} if public_key else {}))
+
+    @extend_schema(summary="Fetch deliveries", request=PullSerializer, responses=answers(Pulled))
+    @action(detail=True, methods=["post"])
+    def pull(self, request: Request, pk: str) -> JsonResponse:
+        pulled = pulls.pull(self._one(pk), **self.arguments(PullSerializer))
+        return success({"deliveries": [one._asdict() for one in pulled]})
+
+    @extend_schema(
+        summary="Make successes of what was fetched", request=AckSerializer, responses=answers(Acknowledged)
+    )
+    @action(detail=True, methods=["post"])
+    def ack(self, request: Request, pk: str) -> JsonResponse:
+        return success({"acknowledged": pulls.acknowledge(self._one(pk), **self.arguments(AckSerializer))})
 
     @extend_schema(summary="Send a test delivery", request=None, responses=answers(DeliveryId))
     @action(detail=True, methods=["post"])

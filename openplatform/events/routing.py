@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from openplatform.events.catalogue import covers
-from openplatform.events.filters import FilterIndex
+from openplatform.events.filters.index import FilterIndex
 from openplatform.models import App, Subscription, new_version
 from webhooks.engine.publishing import Route
 

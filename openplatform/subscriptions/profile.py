@@ -2,19 +2,60 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import lru_cache
+from typing import NamedTuple
 
 from openplatform.events import audiences, routing
 from openplatform.models import Subscription
 from openplatform.notices import notices
-from webhooks.conf import conf
+from openplatform.subscriptions import templates
+from webhooks import exact_json
+from webhooks.conf import Conf, conf
 from webhooks.credentials import Credentials
 from webhooks.engine.leased_deliveries import LeasedDelivery, Target
 from webhooks.engine.profiles import FinalFailure, Profile
+from webhooks.transport import signing
 from webhooks.transport.reply import Fault, Reply
-from webhooks.transport.signing import standard_signature, timestamped_signature
 
-HMAC, STANDARD = Subscription.SignMode.HMAC.value, Subscription.SignMode.STANDARD.value
+Mode = Subscription.SignMode
 PERMANENT_FAULTS = (Fault.BLOCKED, Fault.INVALID_URL, Fault.NO_SUCH_HOST, Fault.UNTRUSTED_CERTIFICATE)
+TOLERATED = timedelta(days=5)
+# Each follows the prefix.
+OWN_HEADERS = ("-Event", "-Event-Id", "-Delivery-Id", "-Attempt")
+
+
+class Fit(NamedTuple):
+    """A subscription's sign mode and options, ready for use."""
+
+    scheme: signing.Scheme | None
+    template: templates.Template | None
+    is_tolerant: bool
+
+
+def scheme_of(sign_mode: str, signature: dict[str, str] | None) -> signing.Scheme | None:
+    if sign_mode == Mode.CUSTOM and signature:
+        return signing.custom(**signature)
+    schemes: dict[str, signing.Scheme | None] = {
+        Mode.HMAC: signing.timestamped(conf().app_header_prefix),
+        Mode.STANDARD: signing.standard(conf().standard_prefixes),
+        Mode.ED25519: signing.standard(conf().standard_prefixes, signing.ED25519),
+        Mode.NONE: None,
+    }
+    return schemes[sign_mode]
+
+
+def _fit(target: Target) -> Fit:
+    return _read_fit(target.style, target.options, conf())
+
+
+@lru_cache(maxsize=10_000)
+def _read_fit(sign_mode: str, stored: str, _settings: Conf) -> Fit:
+    options = exact_json.DECODER.decode(stored)
+    return Fit(
+        scheme_of(sign_mode, options.get("signature")),
+        templates.compiled(options["body_template"]) if "body_template" in options else None,
+        options.get("failure_policy") == Subscription.FailurePolicy.TOLERANT,
+    )
 
 
 class AppProfile(Profile):
@@ -23,13 +64,12 @@ class AppProfile(Profile):
     def retry_delays(self) -> Sequence[timedelta]:
         return conf().app_retry_delays
 
-    def failure_limit(self) -> int:
-        return conf().auto_disable_failures
-
     def request(
         self, delivery: LeasedDelivery, credentials: Credentials, now: float
     ) -> tuple[dict[str, str], bytes]:
-        prefix, message, timestamp = conf().app_header_prefix, delivery.message, int(now)
+        prefix, message = conf().app_header_prefix, delivery.message
+        scheme, template, _ = _fit(delivery.target)
+        body = templates.render(template, message.body) if template else message.body
         headers = {
             **credentials.headers,
             "Content-Type": "application/json",
@@ -38,24 +78,27 @@ class AppProfile(Profile):
             f"{prefix}-Delivery-Id": str(delivery.entry.delivery_id),
             f"{prefix}-Attempt": str(delivery.entry.attempt_count + 1),
         }
-        secrets = credentials.signing_secrets(now)
-        if delivery.target.style == HMAC:
-            headers[f"{prefix}-Signature"] = timestamped_signature(secrets, timestamp, message.body)
-        elif delivery.target.style == STANDARD:
-            headers["webhook-id"] = message.event_id
-            headers["webhook-timestamp"] = str(timestamp)
-            headers["webhook-signature"] = standard_signature(
-                secrets, message.event_id, timestamp, message.body
-            )
-        return headers, message.body
+        if scheme:
+            is_keyed = scheme.algorithm == signing.ED25519
+            keys = credentials.private_keys(now) if is_keyed else credentials.signing_secrets(now)
+            headers |= signing.sign(scheme, keys, message.event_id, now, body)
+        return headers, body
 
-    def is_permanent(self, reply: Reply) -> bool:
+    def is_permanent(self, target: Target, reply: Reply) -> bool:
+        if _fit(target).is_tolerant:
+            return False
         if reply.status is None:
             return reply.fault in PERMANENT_FAULTS
         return 400 <= reply.status < 500 and reply.status not in (408, 429)
 
+    def has_failed_enough(self, target: Target, *, in_a_row: int, seconds: float) -> bool:
+        if _fit(target).is_tolerant:
+            return seconds >= TOLERATED.total_seconds()
+        return in_a_row >= conf().auto_disable_failures
+
     def is_gone(self, target: Target, reply: Reply) -> bool:
-        return reply.status == 410 and target.style == STANDARD
+        is_standard = target.style in (Mode.STANDARD, Mode.ED25519)
+        return reply.status == 410 and is_standard and not _fit(target).is_tolerant
 
     def refusals(self, deliveries: Sequence[LeasedDelivery]) -> dict[int, str]:
         for_sites = [one for one in deliveries if one.message.audience.startswith(audiences.SITE)]
@@ -72,4 +115,9 @@ class AppProfile(Profile):
         return routing.note_change_unless_busy(target.tenant_id)
 
     def report_failures(self, failures: Sequence[FinalFailure]) -> None:
+        if pulled := {one.delivery.target.id for one in failures if not one.delivery.target.url}:
+            # What a developer's laptop missed is not worth a mail to the app's owner.
+            temporary = Subscription.objects.filter(pk__in=pulled, idle_seconds__isnull=False)
+            ids = set(temporary.values_list("pk", flat=True))
+            failures = [one for one in failures if one.delivery.target.id not in ids]
         notices.store(failures)

@@ -10,10 +10,11 @@ from msgspec import UNSET
 from openplatform import lookups
 from openplatform.events import audiences, catalogue, inputs, routing
 from openplatform.models import App, Subscription
-from openplatform.subscriptions import rules
+from openplatform.subscriptions import receivers, rules, secrets
+from openplatform.subscriptions.defaults import with_defaults
 from webhooks.access import Caller
 from webhooks.conf import conf
-from webhooks.credentials import Credentials, Undecryptable
+from webhooks.credentials import Credentials
 from webhooks.db import clock
 from webhooks.engine import endpoints
 from webhooks.engine.publishing import Outgoing, new_event_id, store
@@ -22,8 +23,11 @@ from webhooks.errors import Invalid
 from webhooks.models import Endpoint, Queue
 from webhooks.validation import Omittable, checked, naming
 
-# Where a field's model has no default of its own.
-DEFAULTS: dict[str, Any] = {"sign_mode": Subscription.SignMode.HMAC.value}
+_UNMASKERS: dict[str, Any] = {
+    "headers": rules.unmasked_headers,
+    "auth": receivers.unmasked_auth,
+    "tls": receivers.unmasked_tls,
+}
 
 
 def visible_to(caller: Caller) -> QuerySet[Subscription]:
@@ -34,7 +38,7 @@ def create_subscription(
     client_id: App | str | int,
     *,
     name: str,
-    url: str,
+    url: str | None = None,
     secret: str | None = None,
     sign_mode: Omittable[str] = UNSET,
     events: Omittable[Iterable[str]] = UNSET,
@@ -44,13 +48,21 @@ def create_subscription(
     max_concurrency: Omittable[int] = UNSET,
     rate_limit: Omittable[int | None] = UNSET,
     ordered: Omittable[bool] = UNSET,
+    failure_policy: Omittable[str | None] = UNSET,
+    body_template: Any = UNSET,
+    signature: Omittable[Mapping[str, str] | None] = UNSET,
+    auth: Omittable[Mapping[str, str] | None] = UNSET,
+    tls: Omittable[Mapping[str, str] | None] = UNSET,
+    transport: Omittable[str | None] = UNSET,
+    idle_seconds: Omittable[int | None] = UNSET,
 ) -> Subscription:
     """Without a `secret`, one is made up. The result has it as `secret`."""
-    given = DEFAULTS | checked(rules.ARGUMENTS, locals())
-    rules.check_secret_suits(given["sign_mode"], given["secret"])
+    given = checked(rules.ARGUMENTS, with_defaults({k: v for k, v in locals().items() if v is not UNSET}))
     app = given.pop("client_id")
-    subscription = Subscription(app=app, tenant_id=app.pk, profile=Subscription.PROFILE)
-    limits = _assign(subscription, given)
+    subscription = Subscription(
+        app=app, tenant_id=app.pk, profile=Subscription.PROFILE, queue=Queue(tenant_id=app.pk)
+    )
+    _assign(subscription, given | secrets.keys_for(given["sign_mode"], given["secret"]))
     with transaction.atomic():
         # This locks the app, so that creations take turns at the limit.
         routing.note_change([app.pk])
@@ -58,7 +70,7 @@ def create_subscription(
             raise Invalid(
                 "client_id", f"the app has reached its limit of {conf().max_subscriptions:,} subscriptions"
             )
-        subscription.queue = Queue.objects.create(tenant_id=app.pk, **limits)
+        subscription.queue.save()
         subscription.created_at = subscription.updated_at = clock.now()
         subscription.save()
     return subscription
@@ -68,7 +80,7 @@ def update_subscription(
     subscription: Subscription | int,
     *,
     name: Omittable[str] = UNSET,
-    url: Omittable[str] = UNSET,
+    url: Omittable[str | None] = UNSET,
     sign_mode: Omittable[str] = UNSET,
     events: Omittable[Iterable[str]] = UNSET,
     filter: Omittable[dict[str, Any] | None] = UNSET,
@@ -77,6 +89,13 @@ def update_subscription(
     max_concurrency: Omittable[int] = UNSET,
     rate_limit: Omittable[int | None] = UNSET,
     ordered: Omittable[bool] = UNSET,
+    failure_policy: Omittable[str | None] = UNSET,
+    body_template: Any = UNSET,
+    signature: Omittable[Mapping[str, str] | None] = UNSET,
+    auth: Omittable[Mapping[str, str] | None] = UNSET,
+    tls: Omittable[Mapping[str, str] | None] = UNSET,
+    transport: Omittable[str | None] = UNSET,
+    idle_seconds: Omittable[int | None] = UNSET,
 ) -> Subscription:
     """Changes only what is given. Returns a fresh copy."""
     given = checked(rules.ARGUMENTS, locals())
@@ -86,10 +105,8 @@ def update_subscription(
         if given.get("url") in (subscription.url_or_masked, subscription.masked_url):
             del given["url"]
         if "sign_mode" in given:
-            for secret in subscription.credentials.signing_secrets(clock.unix_time()):
-                rules.check_secret_suits(
-                    given["sign_mode"], secret, field="sign_mode", prefix="the current secret: "
-                )
+            given |= secrets.keys_on_turning_to(given["sign_mode"], subscription.credentials)
+        given |= _left_behind(subscription, given)
         if "url" in given:
             endpoints.start_afresh(subscription)
         limits = _assign(subscription, given)
@@ -110,29 +127,12 @@ def regenerate_secret(
 ) -> str:
     """Returns the new secret. For `overlap_seconds`, requests are signed with the old one too."""
     given = checked(rules.ARGUMENTS, locals())
-    secret = str(given["secret"])
     with transaction.atomic():
         subscription = _locked(given["subscription"])
-        rules.check_secret_suits(subscription.sign_mode, secret)
-        try:
-            old = subscription.credentials
-        except Undecryptable:
-            if overlap_seconds:
-                raise Invalid(
-                    "overlap_seconds", "the old secret cannot be decrypted, so leave this out"
-                ) from None
-            old = Credentials()
-        # A call that is repeated with the same secret must not cut short the overlap that it began.
-        previous = old.signing_secrets(clock.unix_time())[0] if secret == old.secret else old.secret
-        overlaps = overlap_seconds and previous != secret
-        subscription.change_credentials(
-            secret=secret,
-            previous_secret=previous if overlaps else "",
-            previous_until=clock.unix_time() + overlap_seconds if overlaps else 0,
-        )
+        secrets.rotate(subscription, given["secret"], overlap_seconds)
         subscription.updated_at = clock.now()
         subscription.save(update_fields=["sealed_credentials", "key_id", "updated_at"])
-    return secret
+    return str(subscription.secret)
 
 
 def delete_subscription(subscription: Subscription | int) -> None:
@@ -163,13 +163,30 @@ def _locked(subscription: Subscription) -> Subscription:
         return lookups.subscription(subscription)
 
 
+def _left_behind(subscription: Subscription, given: Mapping[str, Any]) -> dict[str, Any]:
+    """What belongs only to the sign mode or the transport that it is leaving, unless that is given anew."""
+    removed: dict[str, Any] = {}
+    leaves_custom = given.get("sign_mode", Subscription.SignMode.CUSTOM) != Subscription.SignMode.CUSTOM
+    if leaves_custom and given.get("signature") in (None, subscription.signature):
+        removed["signature"] = None
+    if given.get("transport") == rules.PULL and subscription.masked_url and "url" not in given:
+        removed["url"] = ""
+    return removed
+
+
 def _assign(subscription: Subscription, given: dict[str, Any]) -> dict[str, Any]:
     """Each field goes to the model that declares it. Returns those of the queue, and saves nothing."""
-    if "headers" in given:
-        given["headers"] = rules.unmasked_headers(given["headers"], subscription.credentials.headers)
+    for name, unmasked in _UNMASKERS.items():
+        if name in given:
+            given[name] = unmasked(given[name], getattr(subscription.credentials, name))
+    if "transport" in given and (pulled := given.pop("transport") == rules.PULL) != subscription.queue.pulled:
+        given["pulled"] = pulled
     limits = {field.name: given.pop(field.name) for field in Queue._meta.fields if field.name in given}
+    for name, value in limits.items():
+        setattr(subscription.queue, name, value)
     if credentials := {name: given.pop(name) for name in Credentials.__struct_fields__ if name in given}:
         subscription.change_credentials(**credentials)
     for name, value in given.items():
         setattr(subscription, name, value)
+    rules.check_together(subscription)
     return limits

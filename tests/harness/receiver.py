@@ -9,6 +9,7 @@ with Receiver() as receiver:
 import asyncio
 import json
 import math
+import ssl
 import tempfile
 import threading
 import time
@@ -63,6 +64,7 @@ class Request:
     body: bytes
     connection: int
     sender_port: int = 0
+    client_certificate: Any = None
     arrived: float = field(default_factory=time.monotonic)
     ended: float = math.inf
     """When it was answered, or its sender hung up."""
@@ -90,7 +92,7 @@ Step = int | Reply | Callable[[Request], int | Reply]
 class Receiver:
     """A path without a script answers 200. With `tls`, senders must trust `ca_path`."""
 
-    def __init__(self, *, tls: bool = False, names: tuple[str, ...] = ()) -> None:
+    def __init__(self, *, tls: bool = False, names: tuple[str, ...] = (), clients_ca: str = "") -> None:
         self.port = free_port()
         self.origin = f"{'https' if tls else 'http'}://{LOOPBACK}:{self.port}"
         self.connections_made = 0
@@ -103,6 +105,9 @@ class Receiver:
         if tls:
             self.ca_path = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory())) / "ca.pem"
             self._tls = server_context(self.ca_path, *names)
+        if clients_ca:
+            self._tls.load_verify_locations(cadata=clients_ca)
+            self._tls.verify_mode = ssl.CERT_REQUIRED
 
     def __enter__(self) -> Self:
         allow_many_sockets()
@@ -243,6 +248,7 @@ class _Connection(asyncio.Protocol):
             method, self.target.decode("latin-1"), self.headers, bytes(self.body), self.number
         )
         self.request.sender_port = self.transport.get_extra_info("peername")[1]
+        self.request.client_certificate = self.transport.get_extra_info("peercert")
         self.reply = self.receiver._reply_to(self.request)
         self.timer = asyncio.get_running_loop().call_later(self.reply.delay, self._delay_over)
 

@@ -5,26 +5,19 @@ import pytest
 import stripe
 from standardwebhooks import Webhook
 
-from webhooks.transport.signing import (
-    generate_secret,
-    standard_key,
-    standard_signature,
-    timestamped_signature,
-    verify,
-)
+from webhooks.transport import signing
+from webhooks.transport.signing import generate_secret, standard_key, verify
 
 BODY = '{"text":"Ж😱"}'.encode()
 OLD, NEW = generate_secret(), generate_secret()
 
 
 def timestamped(secrets, age=0):
-    return {"X-Acme-Signature": timestamped_signature(secrets, int(time.time()) - age, BODY)}
+    return signing.sign(signing.timestamped("X-Acme"), secrets, "event-1", time.time() - age, BODY)
 
 
 def standard(secrets, age=0):
-    now = int(time.time()) - age
-    signature = standard_signature(secrets, "event-1", now, BODY)
-    return {"webhook-id": "event-1", "webhook-timestamp": str(now), "webhook-signature": signature}
+    return signing.sign(signing.standard(("webhook",)), secrets, "event-1", time.time() - age, BODY)
 
 
 def test_a_generated_secret_is_new_and_has_the_promised_form():
@@ -39,9 +32,22 @@ def test_independent_verifiers_accept_either_secret_of_an_overlap(secret):
     assert Webhook(secret).verify(BODY, standard([OLD, NEW])) == {"text": "Ж😱"}
 
 
-def test_signatures_come_in_the_order_of_their_secrets():
-    assert timestamped_signature([OLD, NEW], 1, BODY).startswith(timestamped_signature([OLD], 1, BODY) + ",")
-    assert standard_signature([OLD, NEW], "a", 1, BODY).endswith(standard_signature([NEW], "a", 1, BODY))
+@pytest.mark.parametrize("scheme", [signing.timestamped("X"), signing.standard(("webhook",))])
+def test_signatures_come_in_the_order_of_their_secrets(scheme):
+    both, old, new = (
+        signing.sign(scheme, secrets, "a", 1, BODY).popitem()[1] for secrets in ([OLD, NEW], [OLD], [NEW])
+    )
+    assert both.startswith(old)
+    assert both.endswith(new[-40:])
+
+
+def test_a_public_key_is_no_key_for_an_hmac():
+    private = signing.generate_private_key()
+    public = signing.public_key_of(private)
+    genuine = signing.sign(signing.standard(("webhook",), "ed25519"), [private], "a", time.time(), BODY)
+    assert verify(genuine, BODY, public)
+    assert not verify(genuine, BODY + b" ", public)
+    assert not verify(timestamped([public]), BODY, public)
 
 
 @pytest.mark.parametrize("sign", [timestamped, standard])

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 from django.utils.http import urlencode
 
+from webhooks import exact_json
 from webhooks.db import clock
 from webhooks.db.times import aware
 from webhooks.transport.urls import mask_url
@@ -60,11 +61,13 @@ def clipped(text: object) -> str:
 
 
 def masked_url(url: str) -> str:
-    return format_html('<code class="hl-url" title="{0}">{0}</code>', mask_url(url))
+    return (
+        format_html('<code class="hl-url" title="{0}">{0}</code>', mask_url(url)) if url else "None: it pulls"
+    )
 
 
 def indented(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value).decode())
+    return msgspec.json.format(exact_json.dumps(value))
 
 
 def duration(seconds: float) -> str:

@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
-import msgspec
 from django import forms
 
-from webhooks import json_input
+from webhooks import exact_json, json_input
 from webhooks.admin.display import indented
 from webhooks.errors import FieldRefusal, Invalid, Refusal
 
@@ -85,18 +84,25 @@ class WordsField(forms.Field):
         return [self.item.clean(word) for word in re.findall(r"[^\s,]+", value or "")]
 
 
+class _Typed(str):
+    """An input's text, as against a JSON string."""
+
+
 class JsonField(forms.Field):
     def __init__(self, *, rows: int, **options: Any) -> None:
         super().__init__(required=False, widget=text_area(rows), **options)
 
     def prepare_value(self, value: Any) -> Any:
-        return value if value is None or isinstance(value, str) else indented(value)
+        return value if value is None or isinstance(value, _Typed) else indented(value)
+
+    def bound_data(self, data: Any, initial: Any) -> Any:
+        return _Typed(data or "")
 
     def to_python(self, value: Any) -> Any:
         if not (text := (value or "").strip()):
             return None
         try:
-            parsed = json_input.decode(msgspec.json.Decoder(), text, name="JSON")
+            parsed = json_input.decode(exact_json.DECODER, text, name="JSON")
             json_input.check_depth(text.encode(), name="JSON")
             json_input.check_text(parsed, name="JSON")
         except Invalid as error:

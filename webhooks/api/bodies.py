@@ -7,7 +7,7 @@ import msgspec
 from django.http import HttpResponse, UnreadablePostError
 from rest_framework.request import Request
 
-from webhooks import json_input
+from webhooks import exact_json, json_input
 from webhooks.db.connections import release_connection
 from webhooks.errors import Invalid, InvalidJson, TooLarge
 
@@ -15,8 +15,8 @@ MAX_REQUEST_BYTES = 64 * 1024
 # Each costs a copy of the rest of the body.
 MAX_GZIP_MEMBERS = 32
 
-_ENCODER = msgspec.json.Encoder(enc_hook=str)
-_OBJECT = msgspec.json.Decoder(dict[str, Any])
+_ENCODER = msgspec.json.Encoder(enc_hook=str, decimal_format="number")
+_OBJECT = msgspec.json.Decoder(dict[str, Any], float_hook=exact_json.number)
 
 
 class UnsupportedEncoding(Invalid):

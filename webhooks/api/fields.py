@@ -25,14 +25,18 @@ class Body(serializers.Serializer[Any]):
 
     def arguments(self, sent: dict[str, Any]) -> dict[str, Any]:
         """A misspelt field is an error. Fields that are only read may be sent back, and are ignored."""
-        for name in sent:
-            if name not in self.fields:
-                raise Unknown(name[:100], why_unknown(name, self.fields))
+        self.check_names(sent)
         taken = {name: field for name, field in self.fields.items() if not field.read_only}
         for name, field in taken.items():
             if field.required and not self.partial and sent.get(name) in (None, ""):
                 raise Missing(snake_case(name), "is required")
         return {snake_case(name): _read(field, sent[name]) for name, field in taken.items() if name in sent}
+
+    def check_names(self, sent: dict[str, Any]) -> None:
+        for name in sent:
+            if name not in self.fields:
+                place = ".".join(filter(None, [self.field_name, name[:100]]))
+                raise Unknown(place, why_unknown(name, self.fields))
 
 
 def _read(field: Any, value: Any) -> Any:
@@ -43,7 +47,8 @@ def _read(field: Any, value: Any) -> Any:
     elif isinstance(field, serializers.ListField) and isinstance(value, list):
         return [_read(field.child, item) for item in value]
     elif isinstance(field, Body) and isinstance(value, dict):
-        return {name: _read(field.fields.get(name), member) for name, member in value.items()}
+        field.check_names(value)
+        return {name: _read(field.fields[name], member) for name, member in value.items()}
     return value
 
 
@@ -60,5 +65,5 @@ class Time(serializers.DateTimeField):
 class EndpointUrl(serializers.CharField):
     """The serializer's context names the caller."""
 
-    def get_attribute(self, instance: Endpoint) -> str:
-        return self.context["caller"].url_of(instance)
+    def get_attribute(self, instance: Endpoint) -> str | None:
+        return self.context["caller"].url_of(instance) or None

@@ -22,6 +22,7 @@ def enable(endpoints: QuerySet[Endpoint]) -> None:
     endpoints.filter(status=Endpoint.Status.DISABLED).update(
         status=Endpoint.Status.ENABLED,
         times_enabled=F("times_enabled") + 1,
+        enabled_at=clock.now(),
         auto_disabled_at=None,
         updated_at=clock.now(),
     )
@@ -61,7 +62,8 @@ def change_limits(endpoint: Endpoint, **limits: int | bool | None) -> None:
     if limits.get("ordered") is False:
         Endpoint.objects.filter(pk=endpoint.pk).update(needs_cleanup=True)
         wake_on_commit(CLEANUP)
-    turns.announce({endpoint.queue_id: turns.END})
+    # What waits to be pulled has no turn.
+    turns.announce({endpoint.queue_id: turns.START if limits.get("pulled") is False else turns.END})
 
 
 def start_afresh(endpoint: Endpoint) -> None:

@@ -20,6 +20,9 @@ class Target(Struct, frozen=True):
     logged_url: str
     style: str
     status: str
+    # JSON, for its profile to read.
+    options: str
+    # Empty where its subscriber pulls.
     url: str = ""
     credentials: Credentials = field(default_factory=Credentials)
     never_logged: tuple[str, ...] = ()
@@ -46,11 +49,15 @@ class LeasedDelivery(Struct):
     message: Message
 
 
-def load(entries: Sequence[sql.Entry], lease: int) -> dict[int, LeasedDelivery]:
+def load(entries: Sequence[sql.Entry], lease: int, *, with_bodies: bool = True) -> dict[int, LeasedDelivery]:
     """By delivery id. Each body is read once. A delivery whose event or endpoint has gone is removed."""
     messages = {
-        pk: Message(f"{uuid[:8]}-{uuid[8:12]}-{uuid[12:16]}-{uuid[16:20]}-{uuid[20:]}", kind, audience, body)
-        for pk, uuid, kind, audience, body in sql.LOAD_EVENTS(ids=list({e.event_id for e in entries}))
+        pk: Message(
+            f"{uuid[:8]}-{uuid[8:12]}-{uuid[12:16]}-{uuid[16:20]}-{uuid[20:]}", kind, audience, body or b""
+        )
+        for pk, uuid, kind, audience, body in sql.LOAD_EVENTS(
+            ids=list({e.event_id for e in entries}), with_bodies=with_bodies
+        )
     }
     targets = {
         row[0]: _target(*row) for row in sql.LOAD_ENDPOINTS(ids=list({e.endpoint_id for e in entries}))
@@ -68,9 +75,9 @@ def load(entries: Sequence[sql.Entry], lease: int) -> dict[int, LeasedDelivery]:
 # About 1 KB each.
 @lru_cache(maxsize=50_000)
 def _target(
-    pk: int, profile: str, tenant_id: int, masked_url: str, style: str, status: str, sealed: str
+    pk: int, profile: str, tenant_id: int, masked_url: str, style: str, status: str, options: str, sealed: str
 ) -> Target:
-    known = pk, profile, tenant_id, mask_url(masked_url), style, status
+    known = pk, profile, tenant_id, mask_url(masked_url), style, status, options
     try:
         credentials = unseal(sealed)
         return Target(*known, whole_url(masked_url, credentials), credentials, credentials.never_logged())

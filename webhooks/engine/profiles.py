@@ -30,18 +30,18 @@ class Profile(ABC):
     def request(
         self, delivery: LeasedDelivery, credentials: Credentials, now: float
     ) -> tuple[dict[str, str], bytes]:
-        """The signed headers and the body of one attempt."""
+        """The signed headers and the body of one attempt. It may raise the transport's Failure."""
 
-    def is_permanent(self, reply: Reply) -> bool:
+    def is_permanent(self, target: Target, reply: Reply) -> bool:
         return False
 
     def is_gone(self, target: Target, reply: Reply) -> bool:
         """Whether this reply disables the endpoint at once."""
         return False
 
-    def failure_limit(self) -> int | None:
-        """How many final failures in a row disable an endpoint."""
-        return None
+    def has_failed_enough(self, target: Target, *, in_a_row: int, seconds: float) -> bool:
+        """Whether to disable it, by its final failures in a row and by how long it has been failing."""
+        return False
 
     def prepare_to_disable(self, target: Target) -> bool:
         """Inside the transaction that disables it. False where that would have to wait for a lock."""

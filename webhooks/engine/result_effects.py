@@ -24,7 +24,7 @@ def update_queues(results: Sequence[Result]) -> None:
     for result in results:
         queue_id, reply = result.delivery.entry.queue_id, result.reply
         item = news.get(queue_id) or news.setdefault(queue_id, sql.QueueNews(queue_id))
-        if result.verdict.outcome not in RECEIVERS_DOING:
+        if not result.was_a_request:
             continue
         # A quick refusal holds nothing up, so for the window it is as good as an answer.
         if reply.fault in (Fault.TIMEOUT, Fault.RESOLVER_DOWN):
@@ -106,24 +106,32 @@ def _counts_against_endpoint(result: Result) -> bool:
 def _endpoint_news(results: Sequence[Result]) -> tuple[list[sql.EndpointNews], dict[int, Result]]:
     """Also returns, by endpoint, the result that disables it."""
     news: dict[int, sql.EndpointNews] = {}
-    enabled = set()
+    # Of those that are enabled.
+    failing_since: dict[int, float] = {}
+    now = clock.unix_time()
     if failing := {result.delivery.target.id for result in results if _counts_against_endpoint(result)}:
         for endpoint in Endpoint.objects.filter(pk__in=failing).select_related("health"):
             news[endpoint.pk] = sql.EndpointNews(
                 endpoint.pk, endpoint.consecutive_failures, endpoint.times_enabled
             )
             if endpoint.status == ENABLED:
-                enabled.add(endpoint.pk)
+                failing_since[endpoint.pk] = endpoint.failing_since or now
 
     disablers: dict[int, Result] = {}
     for result in results:
         target = result.delivery.target
         item = news.get(target.id) or news.setdefault(target.id, sql.EndpointNews(target.id))
         if result.verdict.outcome is Outcome.SUCCEEDED:
-            item.failures, item.times_enabled = 0, max(item.times_enabled, 0)
-        elif _counts_against_endpoint(result):
+            item.failures, item.times_enabled, item.failing_since = 0, max(item.times_enabled, 0), 0
+        elif item.failing_since < 0 and not result.delivery.entry.is_test:
+            item.failing_since = now
+        if _counts_against_endpoint(result):
             item.failures += 1
-            limit = profiles()[target.profile].failure_limit()
-            if target.id in enabled and (result.verdict.disables or (limit and item.failures >= limit)):
-                disablers.setdefault(target.id, result)
+            if target.id in failing_since:
+                seconds = now - failing_since[target.id] if item.failing_since else 0
+                profile = profiles()[target.profile]
+                if result.verdict.disables or profile.has_failed_enough(
+                    target, in_a_row=item.failures, seconds=seconds
+                ):
+                    disablers.setdefault(target.id, result)
     return list(news.values()), disablers

@@ -106,7 +106,7 @@ MARK_WIDE = Statement(
 
 class LaneAssignment(Struct):
     delivery_id: int
-    lane: int
+    lane: int | None
     ordering: int
     is_wide: bool
 
@@ -114,7 +114,8 @@ class LaneAssignment(Struct):
 LEASE_ENTRIES = Statement(
     """
     UPDATE webhooks_queueentry
-    SET state = 'leased', lease = :lease, lane = r.lane, ordering = r.ordering, due_at = :until FROM rows
+    SET state = 'leased', lease = :lease, lane = r.lane, ordering = r.ordering, due_at = :until,
+        pulled_at = :pulled_at FROM rows
     WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id])
       AND webhooks_queueentry.is_wide = r.is_wide
     RETURNING webhooks_queueentry.delivery_id
@@ -158,13 +159,13 @@ RELEASE_FIRST_IF_HELD = Statement(
 )
 
 LOAD_EVENTS = Statement(
-    "SELECT id, replace(CAST(uuid AS text), '-', ''), type, audience, body"
+    "SELECT id, replace(CAST(uuid AS text), '-', ''), type, audience, CASE WHEN :with_bodies THEN body END"
     " FROM webhooks_event WHERE id = ANY(:ids)",
     replan=True,
 )
 
 LOAD_ENDPOINTS = Statement(
-    "SELECT id, profile, tenant_id, masked_url, style, status, sealed_credentials"
+    "SELECT id, profile, tenant_id, masked_url, style, status, options, sealed_credentials"
     " FROM webhooks_endpoint WHERE id = ANY(:ids)",
     replan=True,
 )
@@ -260,14 +261,19 @@ class EndpointNews(Struct):
     failures: int = 0
     # With -1, the count stays as it is.
     times_enabled: int = -1
+    # With 0, it has had a success. With -1, nothing that counts has failed.
+    failing_since: float = -1
 
 
 UPDATE_ENDPOINT_HEALTH = Statement(
     """
-    INSERT INTO webhooks_endpointhealth AS known (endpoint_id, failures, times_enabled, last_delivery_at)
-    SELECT r.endpoint_id, r.failures, r.times_enabled, :now FROM rows
+    INSERT INTO webhooks_endpointhealth AS known
+        (endpoint_id, failures, times_enabled, failing_since, last_delivery_at)
+    SELECT r.endpoint_id, r.failures, r.times_enabled, r.failing_since, :now FROM rows
     ON CONFLICT (endpoint_id) DO UPDATE SET last_delivery_at = excluded.last_delivery_at,
         failures = CASE WHEN excluded.times_enabled < 0 THEN known.failures ELSE excluded.failures END,
+        failing_since = CASE WHEN excluded.failing_since = 0 OR known.failing_since <= 0
+                             THEN excluded.failing_since ELSE known.failing_since END,
         times_enabled = greatest(known.times_enabled, excluded.times_enabled)
     """,
     EndpointNews,

@@ -76,9 +76,11 @@ def enqueue(deliveries: Iterable[sql.NewDelivery], *, priority: Priority = Prior
     return ids
 
 
-def lease(assignments: Sequence[sql.LaneAssignment], *, lease: int, until: float) -> set[int]:
+def lease(
+    assignments: Sequence[sql.LaneAssignment], *, lease: int, until: float, pulled_at: float | None = None
+) -> set[int]:
     """For the claim, under their queues' locks. Returns the ids of those that have not changed meanwhile."""
-    return {pk for (pk,) in sql.LEASE_ENTRIES(assignments, lease=lease, until=until)}
+    return {pk for (pk,) in sql.LEASE_ENTRIES(assignments, lease=lease, until=until, pulled_at=pulled_at)}
 
 
 def hold(entries: Sequence[sql.Entry]) -> None:
@@ -163,7 +165,7 @@ def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUA
 def fail_unsent(entries: QuerySet[QueueEntry], *, reason: str) -> int:
     """Ends a batch of those that are not in flight, and returns how many."""
     with transaction.atomic():
-        idle = entries.filter(is_test=False).select_for_update(skip_locked=True)
+        idle = entries.select_for_update(skip_locked=True, of=["self"])
         ids = list(idle.values_list("pk", flat=True)[:BATCH])
         remove_entries(ids)
         return Delivery.objects.filter(pk__in=ids).update(

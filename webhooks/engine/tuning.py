@@ -40,6 +40,8 @@ APP_SHARE, DOUBTFUL_APP_SHARE = 3 / 4, 1 / 4
 LARGE_BODY = 32 * 1024
 WORKER_BYTES = 64 * 2**20
 RISKY_BYTES = 48 * 2**20
+# Beside those, for bodies that a template has made much larger than their events.
+GROWN_BYTES = 64 * 2**20
 
 # Turns
 

@@ -17,7 +17,7 @@ class Outcome(StrEnum):
     SUCCEEDED = "succeeded"
     RETRIED = "retried"
     FAILED = "failed"
-    # A fault on our side, and the last of too many.
+    # A fault on our side, and one that ends the delivery. Neither counts against the endpoint.
     INTERRUPTED = "interrupted"
     GAVE_UP = "gave_up"
     # No request was made: it may no longer be sent, or it goes back to the queue as it was.
@@ -27,6 +27,9 @@ class Outcome(StrEnum):
 
 # The outcomes of a request that was made, as against what happened on our side.
 RECEIVERS_DOING = (Outcome.SUCCEEDED, Outcome.RETRIED, Outcome.FAILED)
+
+
+_OF_PULLS = (None, Fault.UNACKNOWLEDGED)
 
 
 class Verdict(Struct, frozen=True):
@@ -45,6 +48,14 @@ class Result(Struct):
     ended_at: float
     # False where its lane goes on to another delivery of the same event.
     frees_slot: bool = True
+
+    @property
+    def was_a_request(self) -> bool:
+        """Then it says how its receiver answers. A delivery that was pulled has no request."""
+        return (
+            self.verdict.outcome in RECEIVERS_DOING
+            and (self.reply.status or self.reply.fault) not in _OF_PULLS
+        )
 
 
 SUCCESS = Verdict(Outcome.SUCCEEDED)
@@ -66,11 +77,15 @@ def judge(delivery: LeasedDelivery, reply: Reply) -> Verdict:
             return Verdict(Outcome.GAVE_UP)
         # Another worker can take over at once, but a fault such as a missing key takes time to mend.
         return Verdict(Outcome.INTERRUPTED, 0 if reply is EXPIRED_LEASE else delays[0].total_seconds())
+    if reply.fault is Fault.TOO_LARGE:
+        return Verdict(Outcome.GAVE_UP)
+    if reply.fault is Fault.UNACKNOWLEDGED and entry.attempt_count < len(delays):
+        return Verdict(Outcome.RETRIED, 0)
     if profile.is_gone(delivery.target, reply):
         return Verdict(Outcome.FAILED, disables=True)
     asked = reply.retry_after if reply.status in (429, 503) else None
     holds_for = min(asked or 0, LONGEST_RETRY_AFTER.total_seconds())
-    if profile.is_permanent(reply) or entry.attempt_count >= len(delays):
+    if profile.is_permanent(delivery.target, reply) or entry.attempt_count >= len(delays):
         return Verdict(Outcome.FAILED, holds_for=holds_for)
     delay = max(delays[entry.attempt_count].total_seconds(), holds_for)
     return Verdict(Outcome.RETRIED, delay, holds_for=holds_for)

@@ -8,6 +8,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from webhooks.credentials import Credentials, Undecryptable, key_ids, reseal, unseal
+from webhooks.models.fields import ExactJsonField
 from webhooks.transport.urls import MASK, mask_url
 
 
@@ -30,6 +31,8 @@ class Queue(models.Model):
     rate_limit = models.IntegerField(null=True, blank=True)
     ordered = models.BooleanField(default=False)
     first_attempts_in_order = models.BooleanField(default=False)
+    # Its subscriber fetches the deliveries, so workers leave it alone.
+    pulled = models.BooleanField(default=False, db_default=False)
     base_window = models.IntegerField(default=2)
 
     closed_at = models.DateTimeField(null=True)
@@ -41,7 +44,8 @@ class Queue(models.Model):
             )
         ]
         indexes = [
-            models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="queue_closed")
+            models.Index(fields=["closed_at"], condition=Q(closed_at__isnull=False), name="queue_closed"),
+            models.Index(fields=["id"], condition=Q(pulled=True), name="queue_pulled"),
         ]
 
     def save(self, **options: Any) -> None:
@@ -74,6 +78,7 @@ class QueueHealth(models.Model):
     answered_at = models.FloatField(default=0)
     timed_out_at = models.FloatField(db_default=0)
     next_start_at = models.FloatField(default=0)
+    pulled_at = models.FloatField(db_default=0)
     # The end of a Retry-After.
     held_until = models.FloatField(db_default=0)
     # No lease ends sooner, which spares the claim the index entries of those that are over.
@@ -95,12 +100,15 @@ class Endpoint(models.Model):
     masked_url = models.TextField("URL")
     # The profile's own word for how it builds this endpoint's requests: a sign mode or a renderer.
     style = models.CharField(max_length=16)
+    # The rest of what the profile needs for that.
+    options: Any = ExactJsonField(default=dict)
     sealed_credentials = models.TextField(blank=True)
     # The key that it cannot be sent without, as `key_ids` names them.
     key_id = models.CharField(max_length=8, default="")
     status = models.CharField(max_length=8, choices=Status, default=Status.ENABLED)
     # Failures from before it was last enabled don't count.
     times_enabled = models.IntegerField(default=0)
+    enabled_at = models.DateTimeField(null=True)
     needs_cleanup = models.BooleanField(default=False)
     auto_disabled_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
@@ -148,6 +156,14 @@ class Endpoint(models.Model):
         return health.failures if health and health.times_enabled == self.times_enabled else 0
 
     @property
+    def failing_since(self) -> float | None:
+        """As a Unix time. What failed before it was last enabled doesn't count."""
+        health = getattr(self, "health", None)
+        if not health or health.failing_since <= 0:
+            return None
+        return max(health.failing_since, self.enabled_at.timestamp() if self.enabled_at else 0)
+
+    @property
     def last_delivery_at(self) -> datetime | None:
         health = getattr(self, "health", None)
         return health and health.last_delivery_at
@@ -163,3 +179,5 @@ class EndpointHealth(models.Model):
     failures = models.IntegerField()
     times_enabled = models.IntegerField()
     last_delivery_at = models.DateTimeField(null=True)
+    # The Unix time of its first failed attempt since its last success, where that is above 0.
+    failing_since = models.FloatField(db_default=0)

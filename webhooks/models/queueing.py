@@ -37,6 +37,8 @@ class QueueEntry(models.Model):
     due_at = models.FloatField()
     lease = models.BigIntegerField(null=True)
     lane = models.IntegerField(null=True)
+    # When a subscriber took its lease, which then has no lane.
+    pulled_at = models.FloatField(null=True)
     size = models.IntegerField()
     attempt_count = models.IntegerField()
     interruptions = models.IntegerField()

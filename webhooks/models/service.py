@@ -19,6 +19,7 @@ class Heartbeat(models.Model):
     name = models.CharField(primary_key=True, max_length=300)
     role = models.CharField(max_length=6, choices=Role)
     seen_at = models.DateTimeField()
+    proxy_is_failing = models.BooleanField(db_default=False)
 
 
 class Bookmark(models.Model):

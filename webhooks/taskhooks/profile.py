@@ -9,7 +9,7 @@ from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.profiles import Profile
 from webhooks.models import TaskWebhook
 from webhooks.taskhooks import renderers
-from webhooks.transport.signing import timestamped_signature
+from webhooks.transport import signing
 
 
 class TaskProfile(Profile):
@@ -36,5 +36,5 @@ class TaskProfile(Profile):
         elif credentials.token:
             headers["Authorization"] = f"Bearer {credentials.token}"
         if credentials.secret:
-            headers[f"{prefix}-Signature"] = timestamped_signature([credentials.secret], int(now), body)
+            headers |= signing.sign(signing.timestamped(prefix), [credentials.secret], "", now, body)
         return headers, body

@@ -8,8 +8,9 @@ from webhooks.transport.connections import Route, failure_of
 from webhooks.transport.decoding import ACCEPTED_ENCODINGS
 from webhooks.transport.exchange import Exchange, Stage
 from webhooks.transport.pool import Pool
-from webhooks.transport.reply import Failure, Fault
-from webhooks.transport.tls import tls_context
+from webhooks.transport.proxy import Proxy
+from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault
+from webhooks.transport.tls import Identity, tls_context
 from webhooks.transport.urls import Target, parse_url
 
 DEFAULT_HEADERS = {"User-Agent": "Hooklane", "Accept": "*/*", "Accept-Encoding": ACCEPTED_ENCODINGS}
@@ -21,22 +22,30 @@ _DEFAULT_LINES = [(f"\n{name.lower()}:", f"\r\n{name}: {value}") for name, value
 class WebhookAdapter(BaseAdapter):
     """Used without a Session, so that no redirect, cookie, proxy variable or .netrc has any effect."""
 
-    def __init__(self, *, ca_bundle: str, most_idle: int) -> None:
+    def __init__(self, *, ca_bundle: str, most_idle: int, proxy: Proxy | None) -> None:
         super().__init__()
         self.pool = Pool(most_idle)
+        self.proxy = proxy
         self._ca_bundle = ca_bundle
 
-    def send(self, request: PreparedRequest, *, timeout: float) -> Exchange:  # type: ignore[override]
+    def send(  # type: ignore[override]
+        self, request: PreparedRequest, *, timeout: float, identity: Identity | None, keeps: int
+    ) -> Exchange:
         """`timeout` covers the whole attempt. Returns no Response, which is costly and needs a status."""
         target = parse_url(request.url or "")
         body = request.body if isinstance(request.body, bytes) else b""
-        exchange = Exchange(target, _head(request, target, len(body)), body, timeout)
+        exchange = Exchange(target, body, timeout, keeps or EXCERPT_BYTES)
         scheme, host, port, _ = target.origin
-        route = Route(host, port, tls_context(self._ca_bundle) if scheme == "https" else None)
+        tls = tls_context(self._ca_bundle, identity) if scheme == "https" else None
+        proxy = None
         deadline = gevent.Timeout(timeout)
         deadline.start()
         try:
-            self.pool.carry(route, exchange)
+            if self.proxy:
+                exchange.stage = Stage.RESOLVING
+                proxy = self.proxy if self.proxy.takes(target.origin) else None
+            exchange.request_head = _head(request, target, len(body), None if tls else proxy)
+            self.pool.carry(Route(host, port, tls, proxy), exchange)
         except gevent.Timeout as expired:
             if expired is not deadline:
                 raise
@@ -49,13 +58,16 @@ class WebhookAdapter(BaseAdapter):
             exchange.failure = failure_of(error, exchange.stage)
         finally:
             deadline.close()
+        if proxy:
+            proxy.review(exchange)
         return exchange
 
     def close(self) -> None:
         self.pool.close_idle(0)
 
 
-def _head(request: PreparedRequest, target: Target, length: int) -> bytes:
+def _head(request: PreparedRequest, target: Target, length: int, proxy: Proxy | None) -> bytes:
+    """`proxy` is one that reads the request, and so needs the whole URL."""
     lines = "".join([f"\r\n{name}: {value}" for name, value in request.headers.items()])  # type: ignore[str-bytes-safe]
     if not (lines.isascii() and lines.count("\n") == lines.count("\r") == len(request.headers)):
         raise Failure(Fault.LOCAL, "a request header holds a line break or a character that is not ASCII")
@@ -63,7 +75,10 @@ def _head(request: PreparedRequest, target: Target, length: int) -> bytes:
     for start, line in _DEFAULT_LINES:
         if start not in lowered:
             lines += line
+    path = target.path
+    if proxy:
+        path, lines = f"http://{target.host_header}{path}", lines + proxy.header_line
     return (
-        f"{request.method} {target.path} HTTP/1.1\r\nHost: {target.host_header}"
+        f"{request.method} {path} HTTP/1.1\r\nHost: {target.host_header}"
         f"{lines}\r\nContent-Length: {length}\r\n\r\n"
     ).encode()

@@ -6,16 +6,18 @@ import time
 from collections.abc import Sequence
 from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
-from http.client import responses
 
 from requests import PreparedRequest
 
-from webhooks.conf import conf
+from webhooks.conf import Conf, conf
 from webhooks.transport.adapter import WebhookAdapter
 from webhooks.transport.decoding import codec_of, decompressed
 from webhooks.transport.excerpts import excerpt
 from webhooks.transport.exchange import Exchange
-from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault, Reply
+from webhooks.transport.guard import parse_exemptions
+from webhooks.transport.proxy import Proxy
+from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault, Reply, status_text
+from webhooks.transport.tls import Identity
 from webhooks.transport.urls import InvalidUrl, mask_url
 
 IDLE_SECONDS = 30
@@ -28,9 +30,19 @@ logger = logging.getLogger(__name__)
 
 
 def post(
-    url: str, headers: dict[str, str], body: bytes, *, timeout: float, hidden: Sequence[str] = ()
+    url: str,
+    headers: dict[str, str],
+    body: bytes,
+    *,
+    timeout: float,
+    hidden: Sequence[str] = (),
+    identity: Identity | None = None,
+    keeps: int = 0,
 ) -> Reply:
-    """Send once, within `timeout` seconds in all. `hidden` and the URL's secrets are masked in the reply."""
+    """Send once, within `timeout` seconds in all. `hidden` and the URL's secrets are masked in the reply.
+
+    Up to `keeps` bytes of the reply are given unchanged too, as its `content`.
+    """
     started = time.monotonic()
     request = PreparedRequest()
     request.method = "POST"
@@ -38,7 +50,10 @@ def post(
     request.headers = headers  # type: ignore[assignment]
     request.body = body
     try:
-        reply = _reply(_adapter().send(request, timeout=timeout), hidden)
+        adapter = _adapter()
+        exchange = adapter.send(request, timeout=timeout, identity=identity, keeps=keeps)
+        reply = _reply(exchange, (*hidden, *adapter.proxy.credentials) if adapter.proxy else hidden)
+        reply.content = exchange.body[:keeps]
     except InvalidUrl as error:
         reply = Reply(None, fault=Fault.INVALID_URL, error=f"the URL is invalid: it {error}")
     except Failure as failure:
@@ -54,17 +69,25 @@ def close_idle(seconds: float = IDLE_SECONDS) -> None:
     _adapter().pool.close_idle(seconds)
 
 
+def proxy_is_failing() -> bool:
+    """By the last request that this process sent through it."""
+    proxy = _adapter().proxy
+    return proxy is not None and proxy.is_failing
+
+
 def _adapter() -> WebhookAdapter:
-    settings = conf()
-    return _adapter_for(settings.ca_bundle, settings.concurrency, settings.allowed_hosts)
+    return _adapter_for(conf())
 
 
+# New settings get a new one, so that no connection outlives the exemption that let it open.
 @lru_cache(maxsize=1)
-def _adapter_for(ca_bundle: str, concurrency: int, _allowed_hosts: tuple[str, ...]) -> WebhookAdapter:
-    # The exemptions are in the key so that no connection outlives the one that let it open.
+def _adapter_for(settings: Conf) -> WebhookAdapter:
     open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    exceptions = parse_exemptions("WEBHOOK_NO_PROXY", settings.no_proxy)
     return WebhookAdapter(
-        ca_bundle=ca_bundle, most_idle=min(IDLE_FOR_A_REQUEST * concurrency, open_files // 2)
+        ca_bundle=settings.ca_bundle,
+        most_idle=min(IDLE_FOR_A_REQUEST * settings.concurrency, open_files // 2),
+        proxy=Proxy(settings.proxy_url, exceptions) if settings.proxy_url else None,
     )
 
 
@@ -78,8 +101,7 @@ def _reply(exchange: Exchange, hidden: Sequence[str]) -> Reply:
     if exchange.body:
         reply.body = _shown_body(exchange, credentials)
     if not 200 <= status < 300:
-        # The standard phrase, as the receiver's own could hold anything.
-        reply.error = f"HTTP {status} {responses.get(status, '')}".rstrip()
+        reply.error = status_text(status)
         if status < 400 and (location := exchange.headers.get(b"location")):
             reply.error += f"; the redirect to {_shown_location(location, credentials)} was not followed"
         reply.retry_after = _retry_after(exchange.headers.get(b"retry-after", b""))

@@ -11,8 +11,9 @@ from gevent import monkey
 from webhooks.transport.exchange import Exchange, ReplyReader, Stage
 from webhooks.transport.guard import permitted
 from webhooks.transport.pacing import Pacer
+from webhooks.transport.proxy import Proxy
 from webhooks.transport.reply import Failure, Fault
-from webhooks.transport.resolver import look_up_cached
+from webhooks.transport.resolver import addresses_of
 from webhooks.transport.urls import Address
 
 # Past this, copying the body behind the head costs more than a second write.
@@ -35,6 +36,7 @@ class Route(NamedTuple):
     host: str
     port: int
     tls: ssl.SSLContext | None
+    proxy: Proxy | None
 
 
 class Connection:
@@ -61,7 +63,7 @@ class Connection:
                     raise
         if self._is_open:
             self.close()
-            self._addresses = wait_to_connect(exchange)
+            self._addresses = wait_to_connect(self.route, exchange)
         self._open(exchange)
         return self._request(exchange)
 
@@ -71,10 +73,13 @@ class Connection:
             self._socket.close()
 
     def _open(self, exchange: Exchange) -> None:
-        origin, tls = exchange.target.origin, self.route.tls
-        exchange.stage = Stage.CONNECTING
-        self._socket = _connect_to_any(self._addresses, origin.port, exchange.timeout)
+        origin, tls, proxy = exchange.target.origin, self.route.tls, self.route.proxy
+        exchange.stage = Stage.REACHING_PROXY if proxy else Stage.CONNECTING
+        port = proxy.origin.port if proxy else origin.port
+        self._socket = _connect_to_any(self._addresses, port, exchange.timeout)
         self._is_open = True
+        if tls and proxy:
+            self._open_tunnel(proxy, exchange)
         if tls:
             exchange.stage = Stage.HANDSHAKING
             # The handshake is a step apart so that `close` can reach the socket if the deadline cuts it off.
@@ -85,6 +90,18 @@ class Connection:
         self._reader = ReplyReader()
         self._poll = _new_poll()
         self._poll.register(self._socket, select.POLLIN)
+
+    def _open_tunnel(self, proxy: Proxy, exchange: Exchange) -> None:
+        exchange.stage = Stage.TUNNELLING
+        self._socket.sendall(proxy.tunnel_request(exchange.target.origin))
+        answer, reader = Exchange(exchange.target, b"", exchange.timeout), ReplyReader()
+        while answer.status is None:
+            if not (data := self._socket.recv(READ_SIZE)):
+                raise ConnectionAbortedError("it was closed without a reply")
+            reader.feed(answer, data)
+        if not 200 <= answer.status < 300:
+            exchange.status = answer.status
+            raise ConnectionRefusedError("the proxy opened no tunnel")
 
     def _request(self, exchange: Exchange) -> None:
         exchange.stage = Stage.SENDING
@@ -116,11 +133,11 @@ class Connection:
             raise ConnectionAbortedError("the receiver closed it without a reply")
 
 
-def wait_to_connect(exchange: Exchange) -> list[Address]:
-    """Returns the addresses that the guard permits, once it is this request's turn to open a connection."""
+def wait_to_connect(route: Route, exchange: Exchange) -> list[Address]:
+    """Returns the proxy's addresses or those that the guard permits, once it is this request's turn."""
     origin = exchange.target.origin
-    exchange.stage = Stage.RESOLVING
-    addresses = permitted(origin, [origin.address] if origin.address else look_up_cached(origin.host))
+    exchange.stage = Stage.REACHING_PROXY if route.proxy else Stage.RESOLVING
+    addresses = addresses_of(route.proxy.origin) if route.proxy else permitted(origin, addresses_of(origin))
     exchange.stage = Stage.QUEUED
     _pacer.wait_for_turn(exchange.target)
     return addresses

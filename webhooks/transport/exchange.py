@@ -14,6 +14,8 @@ MOST_BYTES_READ = 128 * 1024
 class Stage(StrEnum):
     RESOLVING = "looking up the host"
     QUEUED = "waiting for the worker to open a connection"
+    REACHING_PROXY = "connecting to it"
+    TUNNELLING = "waiting for the proxy to connect"
     CONNECTING = "connecting"
     HANDSHAKING = "setting up TLS"
     SENDING = "sending the request"
@@ -23,9 +25,10 @@ class Stage(StrEnum):
 class Exchange:
     """Outlives an error or the deadline, so that a status which did arrive still counts."""
 
-    def __init__(self, target: Target, head: bytes, body: bytes, timeout: float) -> None:
+    def __init__(self, target: Target, body: bytes, timeout: float, most_body: int = EXCERPT_BYTES) -> None:
         self.target = target
-        self.request_head = head
+        self.most_body = most_body
+        self.request_head = b""
         self.request_body = body
         self.timeout = timeout
         self.stage = Stage.SENDING
@@ -64,7 +67,7 @@ class ReplyReader:
             raise Failure(Fault.PROTOCOL, "the reply is not valid HTTP") from None
         finally:
             del self._exchange  # An idle connection must not keep a large request body alive.
-        if exchange.complete or len(exchange.body) >= EXCERPT_BYTES:
+        if exchange.complete or len(exchange.body) >= exchange.most_body:
             return False
         if exchange.bytes_read >= MOST_BYTES_READ:
             raise Failure(Fault.PROTOCOL, f"the reply's headers exceed {MOST_BYTES_READ // 1024} KiB")

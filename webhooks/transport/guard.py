@@ -99,18 +99,18 @@ def check_url(url: str) -> None:
 
 
 def exemptions() -> tuple[Exemption, ...]:
-    return _parse_exemptions(conf().allowed_hosts)
+    return parse_exemptions("OPEN_WEBHOOK_ALLOWED_HOSTS", conf().allowed_hosts)
 
 
-@lru_cache(maxsize=1)
-def _parse_exemptions(entries: tuple[str, ...]) -> tuple[Exemption, ...]:
+@lru_cache(maxsize=2)
+def parse_exemptions(setting: str, entries: tuple[str, ...]) -> tuple[Exemption, ...]:
     parsed = []
     for entry in entries:
         try:
             parsed.append(_parse_exemption("".join(entry.split())))
         except ValueError:
             raise ImproperlyConfigured(
-                "OPEN_WEBHOOK_ALLOWED_HOSTS is invalid: expected a host name, *.suffix, an IP address "
+                f"{setting} is invalid: expected a host name, *.suffix, an IP address "
                 f"or a CIDR range (all but the last may add :port), got {entry!r}"
             ) from None
     return tuple(parsed)

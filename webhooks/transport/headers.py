@@ -1,5 +1,6 @@
-"""Validation of the headers that a subscriber adds to its deliveries."""
+"""The headers that a subscriber adds to its deliveries."""
 
+import base64
 import re
 from collections.abc import Iterable, Mapping
 
@@ -40,7 +41,7 @@ def clean_headers(headers: Mapping[str, str], *, reserved_prefixes: Iterable[str
     reserved = ("webhook-", *reserved_prefixes)
     cleaned: dict[str, str] = {}
     for name, value in headers.items():
-        _check_name(name, reserved)
+        check_name(name, reserved)
         if name.lower() in map(str.lower, cleaned):
             raise InvalidHeader(f"{name} is given twice; header names ignore letter case")
         try:
@@ -62,7 +63,11 @@ def clean_header_value(value: object) -> str:
     return value.strip()
 
 
-def _check_name(name: str, reserved_prefixes: tuple[str, ...]) -> None:
+def basic_authorization(username: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{username}:{password}".encode()).decode()
+
+
+def check_name(name: str, reserved_prefixes: tuple[str, ...] = ()) -> None:
     if not _NAME.fullmatch(name):
         # A whole "Name: value" line pasted as the name must not have its value quoted back.
         start, colon, _ = name[:LONGEST_NAME].partition(":")

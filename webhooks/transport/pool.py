@@ -16,7 +16,7 @@ class Pool:
 
     def carry(self, route: Route, exchange: Exchange) -> None:
         if (connection := self._take(route)) is None:
-            addresses = wait_to_connect(exchange)
+            addresses = wait_to_connect(route, exchange)
             # In a burst, another request to that origin may have ended meanwhile.
             connection = self._take(route) or Connection(route, addresses)
         try:

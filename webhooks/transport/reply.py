@@ -1,6 +1,7 @@
 """What came of one request."""
 
 from enum import StrEnum, auto
+from http.client import responses
 
 import msgspec
 
@@ -19,11 +20,16 @@ class Fault(StrEnum):
     CONNECTION = auto()
     TIMEOUT = auto()
     PROTOCOL = auto()
+    TOKEN = auto()
+    # It was pulled, and not acknowledged in time.
+    UNACKNOWLEDGED = auto()
+    # The request could not be made, and trying again would not help.
+    TOO_LARGE = auto()
     LOCAL = auto()  # Our own side, such as running out of file descriptors or ports.
 
 
 class Reply(msgspec.Struct, gc=False):
-    """Has a status or a fault, never both. Its texts are safe to store and to show."""
+    """Has a status or a fault, never both. Its texts are safe to store and to show, but `content` is not."""
 
     status: int | None
     body: str = ""
@@ -31,6 +37,7 @@ class Reply(msgspec.Struct, gc=False):
     error: str = ""
     retry_after: float | None = None
     duration_ms: int = 0
+    content: bytes = b""
 
 
 class Failure(Exception):
@@ -39,3 +46,8 @@ class Failure(Exception):
     def __init__(self, fault: Fault, cause: str) -> None:
         super().__init__(cause)
         self.fault = fault
+
+
+def status_text(status: int) -> str:
+    """With the standard phrase, as the other side's own could hold anything."""
+    return f"HTTP {status} {responses.get(status, '')}".rstrip()

@@ -12,7 +12,7 @@ from gevent import monkey
 from webhooks.conf import conf
 from webhooks.transport import nameservers
 from webhooks.transport.reply import Failure, Fault
-from webhooks.transport.urls import Address
+from webhooks.transport.urls import Address, Origin
 
 CACHE_SECONDS = 5
 CACHED_NAMES = 4096
@@ -32,7 +32,11 @@ def look_up(name: str, timeout: float | None = None) -> list[Address]:
     return shared.result(timeout)
 
 
-def look_up_cached(name: str) -> list[Address]:
+def addresses_of(origin: Origin) -> list[Address]:
+    """Like `look_up`, but the answer may be a few seconds old."""
+    if origin.address:
+        return [origin.address]
+    name = origin.host
     expires, addresses = _recent.get(name, (0, []))
     if expires <= time.monotonic():
         addresses = look_up(name)

@@ -82,7 +82,9 @@ def parse_url(url: str) -> Target:
         raise InvalidUrl("must start with http:// or https://")
     scheme, authority, path = match[1].lower(), match[2], match[3]
     if "@" in authority:
-        raise InvalidUrl("must not hold a user name or password; put credentials in `headers` or `token`")
+        raise InvalidUrl(
+            "must not hold a user name or password; put credentials in `auth`, `headers` or `token`"
+        )
     host, address, port = parse_authority(authority)
     parsed = Origin(scheme, host, port or DEFAULT_PORTS[scheme], address)
     host_header = parsed.url_host.removesuffix(".")

@@ -18,6 +18,7 @@ class QueueState(Struct, eq=False):
     due_at: float
 
     tenant_id: int
+    # To workers: it is deleted, or its subscriber pulls.
     is_closed: bool
     is_shared: bool
     ordering: int

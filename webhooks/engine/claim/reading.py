@@ -6,7 +6,7 @@ from webhooks.db.statements import Statement
 from webhooks.engine.sql import ENTRY_COLUMNS, FIRST_OF_KEY, Key, OrderKey
 from webhooks.engine.turns import END
 
-_NOT_PAUSED = "NOT EXISTS (SELECT 1 FROM webhooks_pause)"
+NOT_PAUSED = "NOT EXISTS (SELECT 1 FROM webhooks_pause)"
 
 
 class TierPage(Struct):
@@ -18,12 +18,12 @@ class TierPage(Struct):
 # Its columns are the first fields of `QueueState`.
 LOCK_DUE_QUEUES = Statement(
     f"""
-    SELECT q.id, t.tier, t.due_at, q.tenant_id, q.closed_at IS NOT NULL, q.shared_origin <> '',
+    SELECT q.id, t.tier, t.due_at, q.tenant_id, q.closed_at IS NOT NULL OR q.pulled, q.shared_origin <> '',
            CASE WHEN q.ordered THEN 2 WHEN q.first_attempts_in_order THEN 1 ELSE 0 END,
            q.max_concurrency, q.rate_limit, q.base_window, h.current_window, h.rank, h.latency_ms, h.timeouts,
            h.answered_at, h.timed_out_at, h.next_start_at, h.held_until, h.held_url, h.leases_from
     FROM webhooks_turn AS t CROSS JOIN webhooks_queuehealth AS h CROSS JOIN webhooks_queue AS q
-    WHERE t.tier = r.tier AND t.due_at >= r.since AND t.due_at <= :now AND {_NOT_PAUSED}
+    WHERE t.tier = r.tier AND t.due_at >= r.since AND t.due_at <= :now AND {NOT_PAUSED}
       AND h.queue_id = ANY(ARRAY[t.queue_id]) AND q.id = ANY(ARRAY[t.queue_id])
     ORDER BY t.due_at LIMIT r.most FOR NO KEY UPDATE OF h SKIP LOCKED
     """,
@@ -32,7 +32,7 @@ LOCK_DUE_QUEUES = Statement(
 
 FIRST_TURNS = Statement(
     f"""
-    SELECT tier, due_at, {_NOT_PAUSED} FROM webhooks_turn WHERE tier = r.tier AND due_at >= r.since
+    SELECT tier, due_at, {NOT_PAUSED} FROM webhooks_turn WHERE tier = r.tier AND due_at >= r.since
     ORDER BY tier, due_at LIMIT 1
     """,
     TierPage,
@@ -80,7 +80,7 @@ IN_FLIGHT = Statement(
 
 LANES_OF_WIDE_EVENTS = Statement("""
     SELECT event_id, lease, lane FROM webhooks_queueentry
-    WHERE state = 'leased' AND is_wide AND due_at >= :now ORDER BY due_at
+    WHERE state = 'leased' AND is_wide AND due_at >= :now AND lane IS NOT NULL ORDER BY due_at
 """)
 
 
@@ -118,6 +118,7 @@ AWAITED_BY_A_HEALTHY_QUEUE = Statement(
     FROM webhooks_delivery AS d CROSS JOIN webhooks_queueentry AS e CROSS JOIN webhooks_queuehealth AS h
     WHERE d.event_id = r.id AND e.delivery_id = ANY(ARRAY[d.id]) AND h.queue_id = ANY(ARRAY[e.queue_id])
       AND e.state || '' = 'ready' AND h.rank = 0 AND NOT d.id = ANY(:taken)
+      AND NOT (SELECT pulled FROM webhooks_queue WHERE id = ANY(ARRAY[e.queue_id]))
     LIMIT 1
     """,
     Key,

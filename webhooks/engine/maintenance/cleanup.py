@@ -6,12 +6,10 @@ from webhooks.broker.waking import wake_on_commit
 from webhooks.db import clock
 from webhooks.db.transactions import engine_transaction
 from webhooks.engine import endpoints, transitions
+from webhooks.engine.preparing import DISABLED
 from webhooks.engine.removal import remove_deliveries
 from webhooks.engine.transitions import BATCH
 from webhooks.models import Delivery, Endpoint, Queue, QueueEntry
-
-DISABLED = "Not sent: the subscription was disabled"
-DELETED = "Not sent: the endpoint was deleted"
 
 # A publish that began before a delete may commit after it, so the endpoint's row stays to catch that.
 TOMBSTONE_LIFE = timedelta(hours=1)
@@ -57,7 +55,7 @@ def _clean_endpoints() -> bool:
 def _fail_queued(endpoint: Endpoint) -> int:
     entries = QueueEntry.objects.filter(queue_id=endpoint.queue_id, endpoint=endpoint).order_by("position")
     return sum(
-        transitions.fail_unsent(entries.filter(state=state), reason=DISABLED)
+        transitions.fail_unsent(entries.filter(state=state, is_test=False), reason=DISABLED)
         for state in (QueueEntry.State.HELD, QueueEntry.State.WAITING, QueueEntry.State.READY)
     )
 

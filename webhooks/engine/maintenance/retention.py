@@ -3,15 +3,18 @@
 from datetime import datetime
 
 from webhooks.db.statements import Statement
+from webhooks.db.times import aware
+from webhooks.engine import transitions
 from webhooks.engine.maintenance.age_scan import AgeScan, cutoff, resting
 from webhooks.engine.monitoring import counters
 from webhooks.engine.removal import remove_events
-from webhooks.models import Event, Tally
+from webhooks.models import Event, QueueEntry, Tally
 
 # These keep a transaction short where events are large or have many subscribers.
 BATCH_DELIVERIES = 2500
 BATCH_BYTES = 16 * 2**20
 BATCH_MINUTES = 60
+UNPULLED = "Not sent: nobody pulled it within the retention period"
 
 _SIZES = Statement("SELECT id, length(body) FROM webhooks_event WHERE id = ANY(:ids) ORDER BY id")
 _EVENT_AT_LIMIT = Statement("""
@@ -26,7 +29,10 @@ _STILL_NEEDED = Statement("""
 
 def prune_events(ids: list[int], before: datetime) -> int:
     last = _end_of_batch(ids)
-    finished = _finished([pk for pk in ids if pk <= last], before)
+    ids = [pk for pk in ids if pk <= last]
+    finished = _finished(ids, before)
+    if unfinished := set(ids) - set(finished):
+        _fail_unpulled(unfinished, before)
     # Whatever queues an old event again holds it (`removal.hold_events`), so look again under the lock.
     locked = Event.objects.filter(pk__in=finished, created_at__lt=before).select_for_update(skip_locked=True)
     remove_events(_finished(list(locked.values_list("pk", flat=True)), before))
@@ -41,6 +47,18 @@ def prune_counters() -> bool:
     old = Tally.objects.filter(minute__gt=Tally.ALL_TIME, minute__lt=counters.minute_of(before))
     first = old.order_by("minute").values_list("minute", flat=True).first()
     return first is not None and bool(old.filter(minute__lt=first + BATCH_MINUTES).delete()[0])
+
+
+def _fail_unpulled(event_ids: set[int], before: datetime) -> None:
+    """They then stay for another period, as failures that can be sent again."""
+    unpulled = QueueEntry.objects.filter(
+        delivery__event_id__in=event_ids,
+        queue__pulled=True,
+        state__in=[QueueEntry.State.READY, QueueEntry.State.HELD],
+        due_at__lt=aware(before).timestamp(),
+    )
+    while transitions.fail_unsent(unpulled, reason=UNPULLED) == transitions.BATCH:
+        pass
 
 
 def _end_of_batch(ids: list[int]) -> int:

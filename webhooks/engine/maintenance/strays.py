@@ -37,12 +37,14 @@ def find_strays() -> bool:
 
 def _ready_without_a_turn() -> list[tuple[int, int]]:
     after = _position("stray queues")
-    page = list(Queue.objects.filter(pk__gt=after).order_by("pk").values_list("pk", "closed_at")[:PAGE])
+    page = list(
+        Queue.objects.filter(pk__gt=after).order_by("pk").values_list("pk", "closed_at", "pulled")[:PAGE]
+    )
     last = page[-1][0] if len(page) == PAGE else 0
     _move("stray queues", after, last)
     orphans = Turn.objects.filter(queue_id__gt=after, queue_id__lte=last or turns.END)
     orphans.exclude(Exists(Queue.objects.filter(pk=OuterRef("queue_id")))).delete()
-    return _READY_WITHOUT_A_TURN([Key(pk) for pk, closed_at in page if closed_at is None])
+    return _READY_WITHOUT_A_TURN([Key(pk) for pk, closed_at, pulled in page if not (closed_at or pulled)])
 
 
 def _held_behind_nothing() -> list[tuple[int, int]]:

@@ -1,33 +1,17 @@
 """The sweep, which finds all that a dead worker or a lost message left behind, and its schedule."""
 
-from collections import defaultdict
-
 from django_celery_beat.models import IntervalSchedule, PeriodicTask
 
 from webhooks.broker.app import QUEUE
 from webhooks.conf import conf
-from webhooks.db import clock
-from webhooks.engine import leased_deliveries, sql, transitions
-from webhooks.engine.verdicts import EXPIRED_LEASE, Result, judge
+from webhooks.engine import leases
 from webhooks.models import QueueEntry
 
 SWEEP = "hooklane.sweep"
 
 
 def expire_leases() -> int:
-    """Logs a batch of expired leases as interrupted, and returns how many it logged."""
-    now = clock.unix_time()
-    expired = QueueEntry.objects.filter(state=QueueEntry.State.LEASED, due_at__lt=now).order_by("due_at")
-    by_lease = defaultdict(list)
-    for lease, *columns in expired.values_list("lease", *sql.Entry.__struct_fields__)[: transitions.BATCH]:
-        by_lease[lease].append(sql.Entry(*columns))
-    logged = 0
-    # A round at a time, because a round's bodies fit in memory.
-    for lease, entries in by_lease.items():
-        lost = leased_deliveries.load(entries, lease).values()
-        results = [Result(one, EXPIRED_LEASE, judge(one, EXPIRED_LEASE), now) for one in lost]
-        logged += len(transitions.record_what_can_be(results).results)
-    return logged
+    return leases.expire(QueueEntry.objects.all())
 
 
 def schedule_sweep() -> None:

@@ -12,7 +12,7 @@ from datetime import datetime
 
 from webhooks.db.times import aware
 from webhooks.engine import sql
-from webhooks.engine.verdicts import RECEIVERS_DOING, Result
+from webhooks.engine.verdicts import Result
 from webhooks.models import Tally
 
 DURATION = "duration_ms"
@@ -30,7 +30,7 @@ def count(results: Sequence[Result], now: datetime) -> list[sql.Count]:
     for result in results:
         profile, outcome = result.delivery.target.profile, result.verdict.outcome
         counts[profile, outcome] += 1
-        if outcome in RECEIVERS_DOING:
+        if result.was_a_request:
             counts[profile, DURATION] += result.reply.duration_ms
             counts[profile, BUCKETS[bisect_left(BUCKET_BOUNDS, result.reply.duration_ms)]] += 1
     return [

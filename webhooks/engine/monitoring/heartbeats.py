@@ -13,9 +13,10 @@ WORKER_INTERVAL = timedelta(seconds=5)
 FORGET_AFTER = timedelta(hours=1)
 
 
-def beat(name: str, role: Heartbeat.Role) -> None:
-    if not Heartbeat.objects.filter(name=name).update(seen_at=clock.now()):
-        Heartbeat.objects.get_or_create(name=name, defaults={"role": role, "seen_at": clock.now()})
+def beat(name: str, role: Heartbeat.Role, *, proxy_is_failing: bool = False) -> None:
+    news = {"seen_at": clock.now(), "proxy_is_failing": proxy_is_failing}
+    if not Heartbeat.objects.filter(name=name).update(**news):
+        Heartbeat.objects.get_or_create(name=name, defaults={"role": role, **news})
 
 
 def note_beat() -> None:

@@ -13,7 +13,7 @@ from django.db.models import Count, F, Min, Q, Sum
 from webhooks.credentials import Undecryptable, key_ids
 from webhooks.db import clock
 from webhooks.engine.monitoring import counters, heartbeats
-from webhooks.models import Endpoint, Heartbeat, Pause, QueueEntry, Tally
+from webhooks.models import Endpoint, Heartbeat, Pause, Queue, QueueEntry, Tally
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Backlog:
     # Unfinished deliveries, for every `QueueEntry.State`.
     by_state: dict[str, int]
     # How long the delivery that has been due the longest has waited to be sent; 0 where none is due.
+    # One that waits to be pulled is not ours to send.
     oldest_due_seconds: float
 
     @property
@@ -30,14 +31,17 @@ class Backlog:
 
 def backlog() -> Backlog:
     now = clock.unix_time()
+    is_pushed = ~Q(queue_id__in=Queue.objects.filter(pulled=True).values("pk"))
     # A query for each state, because each state has an index of its own.
     found = {
-        state: QueueEntry.objects.filter(state=state).aggregate(count=Count("*"), first=Min("due_at"))
+        state: QueueEntry.objects.filter(state=state).aggregate(
+            count=Count("*"), first=Min("due_at", filter=is_pushed)
+        )
         for state in QueueEntry.State.values
     }
     # A lease that has run out and a retry that nobody has released are due too.
     first_due = min(
-        (row["first"] for state, row in found.items() if row["count"] and state != QueueEntry.State.HELD),
+        (row["first"] for state, row in found.items() if row["first"] and state != QueueEntry.State.HELD),
         default=now,
     )
     return Backlog({state: row["count"] for state, row in found.items()}, max(now - first_due, 0))
@@ -57,6 +61,10 @@ def live_workers() -> int:
 
 def beat_is_alive() -> bool:
     return heartbeats.alive(Heartbeat.Role.BEAT).exists()
+
+
+def proxy_is_failing() -> bool:
+    return heartbeats.alive(Heartbeat.Role.WORKER).filter(proxy_is_failing=True).exists()
 
 
 def lacks_a_key() -> bool:

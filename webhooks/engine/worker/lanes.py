@@ -1,6 +1,5 @@
 """A lane sends its chains side by side, and each chain's deliveries one at a time."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable
 from typing import TypedDict
@@ -11,18 +10,19 @@ from msgspec import Struct
 
 from webhooks.conf import conf
 from webhooks.db import clock
+from webhooks.engine import preparing
 from webhooks.engine.claim.queues import Pick
 from webhooks.engine.leased_deliveries import LeasedDelivery
-from webhooks.engine.profiles import profiles
-from webhooks.engine.tuning import CHAIN_SECONDS, PACING_SLACK
+from webhooks.engine.tuning import CHAIN_SECONDS, GROWN_BYTES, LARGE_BODY, NO_ROOM_PAUSE, PACING_SLACK
 from webhooks.engine.verdicts import EXPIRED_LEASE, REFUSAL, RETURN, Outcome, Result, Verdict, judge
 from webhooks.engine.worker.countdowns import tick_of
-from webhooks.transport import client
-from webhooks.transport.reply import Fault, Reply
-
-logger = logging.getLogger("hooklane.lanes")
+from webhooks.transport import authenticated
+from webhooks.transport.reply import Reply
 
 NOT_SENT = Reply(None)
+
+# Of the bodies in flight that are much larger than their events, which is all that the claim counted.
+_grown_bytes = 0
 
 
 class Step(Struct):
@@ -113,12 +113,16 @@ class Lane:
             return Result(delivery, Reply(None, error=step.refusal), REFUSAL, clock.estimate())
         if step.held_until and (wait := step.held_until - clock.estimate()) > 0:
             return Result(delivery, NOT_SENT, Verdict(Outcome.RETURNED, wait), clock.estimate())
+        if not (delivery.target.url or delivery.target.obstacle):
+            # It has turned to pull since the claim.
+            return _returned(step)
         if start_at is not None:
             gevent.sleep(start_at - clock.estimate())
         now = clock.estimate()
         if now + timeout > self.until or (start_at is not None and now > start_at + PACING_SLACK):
             return _returned(step)
-        reply = _send(delivery, now, timeout)
+        if (reply := _send(delivery, now, timeout)) is None:
+            return Result(delivery, NOT_SENT, Verdict(Outcome.RETURNED, NO_ROOM_PAUSE), now)
         ended_at = clock.estimate()
         if reply.fault and ended_at > self.until:
             # Only a worker that was frozen gets here, and that is not the receiver's fault.
@@ -130,15 +134,27 @@ def _returned(step: Step) -> Result:
     return Result(step.delivery, NOT_SENT, RETURN, clock.estimate())
 
 
-def _send(delivery: LeasedDelivery, now: float, timeout: float) -> Reply:
-    target = delivery.target
-    if target.obstacle:
-        return Reply(None, fault=Fault.LOCAL, error=f"Not sent. {target.obstacle}")
+def _send(delivery: LeasedDelivery, now: float, timeout: float) -> Reply | None:
+    """None where the worker has no room for its body."""
+    global _grown_bytes
+    request, target = preparing.request_of(delivery, now), delivery.target
+    if isinstance(request, Reply):
+        return request
+    grown = size if (size := len(request[1])) > delivery.entry.size + LARGE_BODY else 0
+    if grown and _grown_bytes + grown > GROWN_BYTES:
+        return None
+    _grown_bytes += grown
     try:
-        headers, body = profiles()[target.profile].request(delivery, target.credentials, now)
-        return client.post(target.url, headers, body, timeout=timeout, hidden=target.never_logged)
-    except Exception as error:
-        logger.exception("could not send", extra={"delivery_id": delivery.entry.delivery_id})
-        return Reply(
-            None, fault=Fault.LOCAL, error=f"Interrupted by an internal error ({type(error).__name__})"
+        return authenticated.post(
+            target.url,
+            *request,
+            timeout=timeout,
+            hidden=target.never_logged,
+            auth=target.credentials.auth,
+            tls=target.credentials.tls,
+            owner=target.id,
         )
+    except Exception as error:
+        return preparing.internal_error(delivery, error)
+    finally:
+        _grown_bytes -= grown

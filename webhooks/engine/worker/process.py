@@ -23,7 +23,7 @@ from webhooks.engine.worker.chores import ChoreRunner
 from webhooks.engine.worker.countdowns import ticks_due_soon
 from webhooks.engine.worker.rounds import Rounds
 from webhooks.models import Heartbeat
-from webhooks.transport import client
+from webhooks.transport import client, oauth
 
 logger = logging.getLogger("hooklane.worker")
 
@@ -68,11 +68,12 @@ class Worker:
         while True:
             # Any error, since a worker may start before the tables exist.
             with suppress(DatabaseError), borrowed_connection():
-                heartbeats.beat(self.name, Heartbeat.Role.WORKER)
+                heartbeats.beat(self.name, Heartbeat.Role.WORKER, proxy_is_failing=client.proxy_is_failing())
                 if not has_checked_keys and status.lacks_a_key():
                     logger.error("WEBHOOK_ENCRYPTION_KEYS lacks a key, so some endpoints get nothing")
                 has_checked_keys = True
             client.close_idle()
+            oauth.forget_spent()
             gevent.sleep(heartbeats.WORKER_INTERVAL.total_seconds())
 
 

@@ -16,25 +16,17 @@ from webhooks.broker.waking import take_turn, wake
 from webhooks.conf import conf
 from webhooks.db import clock
 from webhooks.db.connections import UNAVAILABLE, borrowed_connection
-from webhooks.engine import leased_deliveries, tuning
+from webhooks.engine import leased_deliveries, preparing, tuning
 from webhooks.engine.claim.capacity import Capacity
 from webhooks.engine.claim.choosing import TIERS, Bookmark, room_for
 from webhooks.engine.claim.claiming import Claim, claim, first_turns
 from webhooks.engine.leased_deliveries import LeasedDelivery
-from webhooks.engine.maintenance import cleanup
-from webhooks.engine.profiles import profiles
 from webhooks.engine.worker.alarm import Alarm
 from webhooks.engine.worker.countdowns import Countdowns, tick_of
 from webhooks.engine.worker.lanes import Finished, Lane, LaneReport, Step
 from webhooks.engine.worker.recorder import Recorder
-from webhooks.models import Endpoint
 
 logger = logging.getLogger("hooklane.rounds")
-
-_UNSENDABLE: dict[str, str] = {
-    Endpoint.Status.DISABLED: cleanup.DISABLED,
-    Endpoint.Status.DELETED: cleanup.DELETED,
-}
 
 
 class Rounds:
@@ -133,7 +125,7 @@ class Rounds:
         if not entries:
             return {}
         loaded = leased_deliveries.load(entries, claimed.lease)
-        refusals = _refusals(list(loaded.values()))
+        refusals = preparing.refusals(loaded.values())
         chains = defaultdict(list)
         for chain in claimed.chains:
             steps = [
@@ -185,17 +177,3 @@ def _held_until(delivery: LeasedDelivery, claimed: Claim) -> float:
 def _give_back(lanes: list[Lane]) -> None:
     for lane in lanes:
         lane.give_back()
-
-
-def _refusals(loaded: list[LeasedDelivery]) -> dict[int, str]:
-    refusals = {}
-    by_profile = defaultdict(list)
-    for delivery in loaded:
-        status = delivery.target.status
-        if status in _UNSENDABLE and not (delivery.entry.is_test and status == Endpoint.Status.DISABLED):
-            refusals[delivery.entry.delivery_id] = _UNSENDABLE[status]
-        else:
-            by_profile[delivery.target.profile].append(delivery)
-    for profile, its_deliveries in by_profile.items():
-        refusals |= profiles()[profile].refusals(its_deliveries)
-    return refusals

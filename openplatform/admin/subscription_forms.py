@@ -1,0 +1,113 @@
+"""The forms of a subscription."""
+
+from typing import Any
+
+from django import forms
+
+from openplatform.models import Subscription
+from openplatform.subscriptions.defaults import subscription_defaults
+from webhooks.admin.forms import JsonField, OperationForm, SecretField, WordsField, text_area
+from webhooks.transport.tls import Identity
+from webhooks.wording import camel_case
+
+CREDENTIALS = ("headers", "auth", "tls")
+
+
+def _pem(label: str, help_text: str = "") -> forms.Field:
+    return forms.CharField(label=label, required=False, widget=text_area(2), help_text=help_text)
+
+
+class SubscriptionFields(OperationForm):
+    """The page of a subscription shows these too."""
+
+    name = forms.CharField()
+    transport = forms.TypedChoiceField(
+        empty_value=None,
+        choices=Subscription.Transport,
+        required=False,
+        initial="push",
+        help_text="With pull, the subscriber fetches, and has no URL.",
+    )
+    url = forms.CharField(label="URL", required=False)
+    events = WordsField(forms.CharField(), help_text="Types, or wildcards such as cms.*. Empty means all.")
+    filter = JsonField(rows=3, help_text='Such as {"status": ["paid", "shipped"], "total": {"$gte": 100}}.')
+    body_template = JsonField(
+        rows=3, help_text='JSON, such as "{{data}}" with its quotes, or {"text": "Paid: {{data.id}}"}.'
+    )
+    sign_mode = forms.ChoiceField(choices=Subscription.SignMode)
+    signature = JsonField(
+        rows=3,
+        help_text='For the custom mode, such as {"header": "X-Hub-Signature-256", '
+        '"value": "sha256={{signature}}", "content": "{{body}}"}.',
+    )
+    headers = JsonField(rows=3, help_text='Such as {"X-Token": "..."}. A masked value stays as it is.')
+    auth = JsonField(
+        rows=3,
+        label="Credentials",
+        help_text='{"type": "basic", "username": "...", "password": "..."}, or {"type": "oauth2", '
+        '"tokenUrl": "...", "clientId": "...", "clientSecret": "..."}.',
+    )
+    client_certificate = _pem("Client certificate", "PEM, for mutual TLS.")
+    client_key = _pem("Client key")
+    ca_certificate = _pem("Private CA", "PEM, trusted for this subscription alone.")
+    failure_policy = forms.TypedChoiceField(
+        empty_value=None,
+        choices=Subscription.FailurePolicy,
+        required=False,
+        initial="strict",
+        help_text="Tolerant retries every failure, and disables only after five days without a success.",
+    )
+    max_concurrency = forms.IntegerField(label="Requests at once", initial=100)
+    rate_limit = forms.IntegerField(
+        label="Requests a second", required=False, help_text="Empty is unlimited."
+    )
+    ordered = forms.BooleanField(required=False, help_text="One at a time, in the order of publishing.")
+
+    def arguments(self) -> dict[str, Any]:
+        """Only what the operator changed."""
+        fields = {name: self.cleaned_data[name] for name in self.changed_data}
+        if fields.keys() & Identity._fields:
+            fields["tls"] = {name: self.cleaned_data[name] for name in Identity._fields}
+        return {name: value for name, value in fields.items() if name not in Identity._fields}
+
+
+def values_of(subscription: Subscription) -> dict[str, Any]:
+    # `url` raises while its key is missing, and the form is where a new one is set.
+    apart = {
+        "url": subscription.url_or_masked,
+        **dict.fromkeys(Identity._fields, ""),
+        **(subscription.tls or {}),
+    }
+    values = {
+        name: getattr(subscription, name) for name in SubscriptionFields.base_fields.keys() - apart.keys()
+    }
+    for name in filter(values.get, ("signature", "auth")):
+        values[name] = {camel_case(member): value for member, value in values[name].items()}
+    return values | apart
+
+
+class NewSubscriptionForm(SubscriptionFields):
+    client_id = forms.CharField(label="App", help_text="Its client id.")
+    secret = SecretField(help_text="Left empty, one is made up.")
+    field_order = ("client_id",)
+
+    def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
+        super().__init__(data, row=row, initial={"client_id": initial.get("client_id")})
+        self.initial = dict(self.initial) | {
+            name: value for name, value in subscription_defaults().items() if name not in CREDENTIALS
+        }
+
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments() | {"client_id": self.cleaned_data["client_id"]}
+
+
+class EditSubscriptionForm(SubscriptionFields):
+    def current_values(self, row: Subscription) -> dict[str, Any]:
+        return values_of(row)
+
+
+class NewSecretForm(OperationForm):
+    overlap_seconds = forms.IntegerField(
+        label="Overlap, in seconds", initial=0, help_text="Requests are signed with both secrets for so long."
+    )
+    secret = SecretField(help_text="Left empty, one is made up.")

@@ -1,0 +1,81 @@
+"""Subscriptions whose subscriber fetches its deliveries."""
+
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from django.db.models import F
+
+from openplatform import lookups
+from openplatform.models import Subscription
+from openplatform.subscriptions import rules, subscriptions
+from webhooks import validation
+from webhooks.db import clock
+from webhooks.db.times import aware
+from webhooks.engine.claim import pulling
+from webhooks.errors import Invalid, NoSuchRow
+from webhooks.validation import Rule, checked
+
+MOST_AT_ONCE = 1000
+LONGEST_ACK_SECONDS = 12 * 3600
+IDLE_BATCH = 100
+
+
+class PulledDelivery(NamedTuple):
+    id: int
+    receipt: str
+    attempt: int
+    headers: dict[str, str]
+    body: str
+
+
+def _receipt(value: Any) -> pulling.Receipt:
+    if not (found := re.fullmatch(r"([0-9]{1,18})\.([0-9a-f]{1,13})", validation.string(value))):
+        raise ValueError("is not a receipt that a pull gave")
+    return pulling.Receipt(int(found[1]), int(found[2], 16))
+
+
+_RULES: dict[str, Rule] = {
+    "subscription": lookups.subscription,
+    "limit": validation.integer(1, MOST_AT_ONCE),
+    "ack_seconds": validation.integer(1, LONGEST_ACK_SECONDS),
+    "receipts": validation.list_of(_receipt, MOST_AT_ONCE),
+}
+
+
+def pull(
+    subscription: Subscription | int, *, limit: int = 100, ack_seconds: int = 60
+) -> list[PulledDelivery]:
+    """Nobody else is offered these until `ack_seconds` have passed. Call it outside a transaction."""
+    row = checked(_RULES, locals())["subscription"]
+    if row.transport != rules.PULL:
+        raise Invalid("transport", "the subscription's deliveries are pushed, so there is nothing to pull")
+    # Without its key, nothing could be signed.
+    _ = row.credentials
+    pulled = pulling.pull(row.queue_id, limit=limit, seconds=ack_seconds)
+    if not pulled and row.status != Subscription.Status.ENABLED:
+        raise Invalid("status", "the subscription is disabled; enable it first")
+    return [
+        PulledDelivery(pk, f"{pk}.{lease:x}", attempt, headers, body.decode())
+        for (pk, lease), attempt, headers, body in pulled
+    ]
+
+
+def acknowledge(subscription: Subscription | int, *, receipts: Iterable[str]) -> int:
+    """Returns how many became successes. One that came too late, or has been used, does not."""
+    given = checked(_RULES, locals())
+    return pulling.acknowledge(given["subscription"].queue_id, given["receipts"])
+
+
+def delete_idle_subscriptions() -> bool:
+    now = clock.unix_time()
+    unpulled = Subscription.objects.filter(
+        idle_seconds__isnull=False, queue__health__pulled_at__lt=now - F("idle_seconds")
+    )
+    # One that was never pulled counts from when it was last changed.
+    idle = [one for one in unpulled if aware(one.updated_at).timestamp() < now - (one.idle_seconds or 0)]
+    for subscription in idle[:IDLE_BATCH]:
+        with suppress(NoSuchRow):
+            subscriptions.delete_subscription(subscription)
+    return len(idle) > IDLE_BATCH
