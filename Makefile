@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# For the tools, of which most modules are never imported.
+QUICKLY := -q --disable-pip-version-check --no-compile --no-deps
 
-.PHONY: run demo test check bench peers isolation soak compat requirements
+.PHONY: run demo environments test check bench peers isolation soak compat requirements
 
 run: .venv/run.stamp
 	@$(BIN)/python manage.py serve $(ARGS)
@@ -9,8 +11,10 @@ run: .venv/run.stamp
 demo: .venv/run.stamp
 	@$(BIN)/python manage.py demo $(ARGS)
 
-test: .venv/dev.stamp .venv/user/stamp .venv/schemathesis/stamp
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+environments: .venv/dev.stamp .venv/user/stamp .venv/tools/stamp $(if $(shell command -v npm),.venv/generators/stamp)
+
+test: environments
+	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
 
 check: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -41,8 +45,8 @@ requirements: .venv/dev.stamp
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml -o requirements.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --extra dev \
 		-c requirements.txt -o requirements-dev.txt
-	echo 'schemathesis>=4.32' | $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate - \
-		-o tests/service/schemathesis.txt
+	printf 'schemathesis>=4.32\nopenapi-python-client\n' | $(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate - \
+		-o tests/service/tools.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Hooklane needs Python 3.11 or later: make PYTHON=python3.11")'
@@ -53,7 +57,7 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev.stamp: requirements-dev.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q --disable-pip-version-check -r requirements-dev.txt
+	$(BIN)/python -m pip install $(QUICKLY) -r requirements-dev.txt
 	@touch $@ .venv/run.stamp
 
 # Tests and benchmarks start Hooklane from this environment, which holds only what a user installs.
@@ -62,8 +66,13 @@ $(BIN)/python:
 	.venv/user/bin/python -m pip install -q --disable-pip-version-check -r requirements.txt
 	@touch $@
 
-# Apart from the rest, because it needs an older jsonschema-rs than Hooklane does.
-.venv/schemathesis/stamp: tests/service/schemathesis.txt | $(BIN)/python
-	$(BIN)/python -m venv --clear .venv/schemathesis
-	.venv/schemathesis/bin/python -m pip install -q --disable-pip-version-check -r $<
+# Apart from the rest, because Schemathesis needs an older jsonschema-rs than Hooklane does.
+.venv/tools/stamp: tests/service/tools.txt | $(BIN)/python
+	$(BIN)/python -m venv --clear .venv/tools
+	.venv/tools/bin/python -m pip install $(QUICKLY) -r $<
+	@touch $@
+
+.venv/generators/stamp: | $(BIN)/python
+	npm install --silent --no-audit --no-fund --ignore-scripts --prefix .venv/generators \
+		openapi-typescript@7 openapi-fetch@0.14 typescript@5
 	@touch $@

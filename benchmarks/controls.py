@@ -39,6 +39,10 @@ def routing(service: Service) -> None:
         "no other": [],
         "995 on other topics": [{"events": [f"other{n}.*"]} for n in range(995)],
         "995 with filters": [{"filter": {"customer.name": f"name{n}"}} for n in range(995)],
+        "995 with operators": [
+            {"filter": {"$or": [{"customer.name": {"$prefix": f"name{n}-"}}, {"total": {"$gt": 10**9 + n}}]}}
+            for n in range(995)
+        ],
     }
     for name, settings in others.items():
         [app] = service.add_apps(1, 5)

@@ -4,6 +4,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 
 from benchmarks.seed import EVENT_TYPES, seed
 from tests.harness.api import Api, data_of
@@ -25,6 +26,13 @@ INSERT INTO webhooks_task
 SELECT uuid, 'agent', uuid, app.id, client_id, 'completed', event.created_at, event.created_at
 FROM webhooks_event event JOIN openplatform_app app ON audience = 'app:' || app.id ORDER BY event.id
 """
+# With the seeded ones, a million. They have no deliveries.
+MORE_EVENTS = """
+INSERT INTO webhooks_event (uuid, type, audience, body, created_at)
+SELECT gen_random_uuid(), type, CASE WHEN copy = 1 THEN 'site:' || id % 10 + 1 ELSE audience END, body,
+       created_at + copy * interval '1 second'
+FROM webhooks_event, generate_series(1, 4) copy ORDER BY created_at
+"""
 # A week of the counters that the dashboard draws.
 TALLIES = """
 INSERT INTO webhooks_tally (minute, profile, name, value)
@@ -38,7 +46,7 @@ FROM generate_series(1, 7 * 24 * 60) age, unnest(ARRAY['app', 'task']) profile,
 def main() -> None:
     with Receiver() as receiver, Procfile(workers=1) as stack, Api(stack.url, stack.key) as api:
         client_ids = seed(stack, receiver.origin)
-        for statement in (NOTICES, TASKS, TALLIES, "VACUUM ANALYZE"):
+        for statement in (NOTICES, TASKS, MORE_EVENTS, TALLIES, "VACUUM ANALYZE"):
             stack.query(statement)
         api.log_in(*stack.create_operator())
         owner = api.with_key(data_of(api.post(f"/api/apps/{client_ids[0]}/keys", {}))["key"])
@@ -99,6 +107,13 @@ def _api_paths(stack: Procfile, client_ids: list[str]) -> Iterator[str]:
         [f"clientId={client_ids[0]}", f"clientId={client_ids[-1]}", "subscriptionId=1", "subscriptionId=500"],
     ):
         yield f"{deliveries}?{query}"
+    day, fortnight = (f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%dT%H:%MZ}" for days in (1, 14))
+    spans = [f"since={day}", f"since={fortnight}", f"until={fortnight}", f"since={fortnight}&until={day}"]
+    apps = [f"clientId={client_ids[0]}", f"clientId={client_ids[-1]}"]
+    for query in _combined(spans, ["status=failed", "status=success", "subscriptionId=1", *apps]):
+        yield f"{deliveries}?{query}"
+    types = [f"type={code}" for code in (EVENT_TYPES[0], EVENT_TYPES[-1], "app.test")]
+    yield from (f"/api/events?{query}" for query in _combined(spans, types, [*apps, "siteId=1"]))
 
 
 def _combined(*filters: list[str]) -> Iterator[str]:

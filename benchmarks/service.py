@@ -10,7 +10,6 @@ from typing import Any
 
 import msgspec
 
-from benchmarks import many_apps
 from benchmarks.measuring import Bench, Run, Stopwatch, require, secret_for, verify_arrivals
 from benchmarks.payloads import SMALL, Payload
 from benchmarks.publisher import encode_post, send, send_paced
@@ -70,14 +69,22 @@ class Service:
             name: self.sink.new_origin() if own_origins else self.sink.url("", tls=tls) for name in names
         }
 
-        if count * subscriptions >= MANY_SUBSCRIPTIONS and not fields and isinstance(self.stack, Procfile):
-            many_apps.insert(self.stack, origins, {app.client_id: app.paths for app in apps})
-            return apps
-
         def subscription(client_id: str, path: str) -> dict[str, Any]:
             url = origins[client_id] + path
             return {"clientId": client_id, "name": path, "url": url, "secret": secret_for(path), **fields}
 
+        if count * subscriptions >= MANY_SUBSCRIPTIONS:
+            lines = [{"kind": "app", "name": name, "clientId": name} for name in names]
+            lines += [
+                {"kind": "subscription", "externalId": path, **subscription(app.client_id, path)}
+                for app in apps
+                for path in app.paths
+            ]
+            (file := self.stack.folder / "setup.jsonl").write_bytes(
+                msgspec.json.Encoder().encode_lines(lines)
+            )
+            self.stack.manage("import_setup", str(file))
+            return apps
         self.post_all(("/api/apps", {"name": name, "clientId": name}) for name in names)
         self.post_all(
             ("/api/app-webhooks", subscription(app.client_id, path)) for app in apps for path in app.paths
@@ -109,12 +116,12 @@ class Service:
     def latencies_ms(self, path: str) -> list[float]:
         return [seconds * 1000 for seconds in self.sink.report().latencies[path]]
 
-    def run_calls(self, calls: Sequence[Call], clients: int) -> Run:
+    def run_calls(self, calls: Sequence[Call], clients: int, **checks: Any) -> Run:
         requests = [call.request for call in calls]
         expected = Counter(path for call in calls for path in call.paths)
-        return self.run(lambda: send(self.stack.url, requests, clients), expected)
+        return self.run(lambda: send(self.stack.url, requests, clients), expected, **checks)
 
-    def run(self, publish: Callable[[], None], expected: Mapping[str, int]) -> Run:
+    def run(self, publish: Callable[[], None], expected: Mapping[str, int], **checks: Any) -> Run:
         """Time `publish` until each path's `expected` deliveries have arrived and are logged; verify them."""
         total = sum(expected.values())
         last_delivery = self._number("SELECT coalesce(max(id), 0) FROM webhooks_delivery")
@@ -127,7 +134,7 @@ class Service:
         self._wait_until_logged(total, last_delivery)
         run = stopwatch.stop(total)
 
-        verify_arrivals(self.sink, expected)
+        verify_arrivals(self.sink, expected, **checks)
         attempts = self._number(f"SELECT count(*) FROM webhooks_attempt WHERE delivery_id > {last_delivery}")
         require("logged attempts", attempts, total)
         require("unfinished deliveries", self._number("SELECT count(*) FROM webhooks_queueentry"), unfinished)

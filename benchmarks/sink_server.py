@@ -8,6 +8,7 @@ import json
 import re
 import resource
 import socket
+import ssl
 import sys
 import time
 from collections import Counter
@@ -15,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import trustme
 import uvloop
 
 from tests.harness.certificates import server_context
@@ -149,11 +151,17 @@ class Connection(asyncio.Protocol):
 async def serve(port: int, tls_port: int, control_port: int, ca_path: Path) -> None:
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_SOCKETS if hard < 0 else min(MOST_SOCKETS, hard), hard))
+    secure, clients = server_context(ca_path), trustme.CA()
+    clients.configure_trust(secure)
+    secure.verify_mode = ssl.CERT_OPTIONAL
+    clients.issue_cert("sender.example").private_key_and_cert_chain_pem.write_to_path(
+        ca_path.with_name("client.pem")
+    )
     station = Station()
     loop = asyncio.get_running_loop()
     servers = [
         await loop.create_server(lambda: Connection(station), LOOPBACK, number, ssl=tls, backlog=BACKLOG)
-        for number, tls in ((port, None), (tls_port, server_context(ca_path)))
+        for number, tls in ((port, None), (tls_port, secure))
     ]
     servers.append(await asyncio.start_server(station.obey, LOOPBACK, control_port))
     print("sink ready", flush=True)

@@ -11,7 +11,14 @@ from .version import VERSION
 
 GEVENT_COMMANDS = ("serve", "demo", "worker")
 # They need the tables, and may be run before the first `serve` or `release`.
-DATA_COMMANDS = ("create_key", "rotate_encryption_key", "createsuperuser", "changepassword")
+DATA_COMMANDS = (
+    "create_key",
+    "import_setup",
+    "export_setup",
+    "rotate_encryption_key",
+    "createsuperuser",
+    "changepassword",
+)
 
 
 def main() -> None:

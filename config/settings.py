@@ -17,7 +17,7 @@ WEBHOOK_ENCRYPTION_KEYS = read_environment(
 ALLOWED_HOSTS = read_environment("ALLOWED_HOSTS", parsers.host_names, ".localhost,127.0.0.1,[::1]")
 
 if EMBEDDED:
-    DATABASES = {"default": {"ENGINE": f"{PACKAGE}.db.sqlite", "NAME": environment.private_database()}}
+    DATABASES = {"default": {"ENGINE": "webhooks.db.sqlite", "NAME": environment.private_database()}}
 else:
     DATABASES = {"default": database.pooled_postgresql()}
 
@@ -127,10 +127,18 @@ SPECTACULAR_SETTINGS = {
     "APPEND_COMPONENTS": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,
-    "POSTPROCESSING_HOOKS": [f"{PACKAGE}.http.openapi.schema.add_probes"],
+    "OAS_VERSION": "3.1.0",
+    "POSTPROCESSING_HOOKS": [
+        f"{PACKAGE}.http.openapi.{hook}"
+        for hook in ("schema.add_probes", "schema.mend_any_json", "examples.add_examples")
+    ],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
-    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
+    "SWAGGER_UI_SETTINGS": """{
+        deepLinking: true,
+        validatorUrl: null,
+        operationsSorter: (a, b) => a.getIn(["operation", "x-order"]) - b.getIn(["operation", "x-order"]),
+    }""",
 }
 
 LOGGING = {

@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from openplatform.access.accounts import create_app, delete_app, update_app
     from openplatform.access.keys import IssuedKey, create_key, delete_key
+    from openplatform.access.quotas import usage_of
     from openplatform.events.catalogue import delete_event_type, put_event_type
+    from openplatform.events.erasing import delete_event
     from openplatform.events.publishing import Published, publish, publish_many
+    from openplatform.subscriptions.deliveries import resend
+    from openplatform.subscriptions.jobs import catch_up, progress_of
     from openplatform.subscriptions.pulls import PulledDelivery, acknowledge, pull
     from openplatform.subscriptions.subscriptions import (
         create_subscription,
@@ -22,21 +26,26 @@ __all__ = [
     "Published",
     "PulledDelivery",
     "acknowledge",
+    "catch_up",
     "create_app",
     "create_key",
     "create_subscription",
     "delete_app",
+    "delete_event",
     "delete_event_type",
     "delete_key",
     "delete_subscription",
+    "progress_of",
     "publish",
     "publish_many",
     "pull",
     "put_event_type",
     "regenerate_secret",
+    "resend",
     "send_test",
     "update_app",
     "update_subscription",
+    "usage_of",
 ]
 _MODULES = (
     "events.publishing",
@@ -45,6 +54,10 @@ _MODULES = (
     "access.keys",
     "subscriptions.subscriptions",
     "subscriptions.pulls",
+    "subscriptions.jobs",
+    "subscriptions.deliveries",
+    "access.quotas",
+    "events.erasing",
 )
 
 

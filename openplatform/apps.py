@@ -12,8 +12,10 @@ class OpenPlatformConfig(AppConfig):
 
     hooklane_profiles = ("openplatform.subscriptions.profile.AppProfile",)
     hooklane_chores = {
-        "deleted apps": "openplatform.access.accounts.remove_deleted_apps",
-        "replays": "openplatform.subscriptions.replays.advance_a_job",
+        "deleted apps": "openplatform.access.app_removal.remove_deleted_apps",
+        "broadcasts": "openplatform.events.broadcasts.advance_one",
+        "replays": "openplatform.subscriptions.jobs.advance_a_job",
+        "skipped events": "openplatform.subscriptions.jobs.hand_on_skipped_events",
         "idle subscriptions": "openplatform.subscriptions.pulls.delete_idle_subscriptions",
         "notice signals": "openplatform.notices.notices.send_signals",
         "notice mail": "openplatform.notices.mail.mail_owners",
@@ -28,5 +30,12 @@ class OpenPlatformConfig(AppConfig):
 
 def _add_built_in_types(using: str, apps: Any = None, **_: Any) -> None:
     # `flush` sends this signal too, without `apps`.
-    if using == "default" and (not apps or "openplatform" in apps.app_configs):
+    if using == "default" and (not apps or _has_todays_types(apps)):
         import_module("openplatform.events.catalogue").add_built_in_types()
+
+
+def _has_todays_types(apps: Any) -> bool:
+    """A migration backwards leaves them out."""
+    return "openplatform" in apps.app_configs and hasattr(
+        apps.get_model("openplatform.EventType"), "archived"
+    )

@@ -8,15 +8,16 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from webhooks.credentials import Credentials, Undecryptable
-from webhooks.models import Endpoint
+from webhooks.credentials import MASK, Credentials, Undecryptable
+from webhooks.history import forget_in_history
+from webhooks.models import Endpoint, Event
 from webhooks.models.fields import ExactJsonField
 from webhooks.transport.signing import public_key_of
 from webhooks.transport.urls import mask_url
 
 MAX_SITE_ID = 2**63 - 1
-# What a stored credential reads back as.
-MASK = "••••••••"
+# The engine's tenant for subscriptions that belong to no app.
+PLATFORM_ID = 0
 
 
 def new_version() -> int:
@@ -65,6 +66,12 @@ class App(models.Model):
     @property
     def site_ids(self) -> list[int]:
         return sorted(grant.site_id for grant in self.grants.all() if grant.revoked_at is None)
+
+
+class Platform(models.Model):
+    """Has its one row from the first subscription to all apps on, and then does as an app's does."""
+
+    routes_version = models.BigIntegerField(default=new_version)
 
 
 class SiteGrant(models.Model):
@@ -134,6 +141,8 @@ class EventType(models.Model):
     schema = models.JSONField(null=True, blank=True)
     # 0 without a schema. Otherwise it changes with the schema, which tells every process to read it again.
     schema_version = models.BigIntegerField(default=0)
+    example: Any = ExactJsonField(null=True, blank=True)
+    archived = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return self.code
@@ -183,7 +192,9 @@ class Subscription(Endpoint):
         PUSH = "push", "push"
         PULL = "pull", "pull"
 
-    app = models.ForeignKey(App, models.PROTECT, related_name="subscriptions")
+    # Without one, it is the platform's own, for the events of all apps.
+    app = models.ForeignKey(App, models.PROTECT, null=True, related_name="subscriptions")
+    external_id = models.CharField(max_length=255, null=True, blank=True)
     name = models.CharField(max_length=200)
     events = models.JSONField(default=list, blank=True)
     filter = ExactJsonField(default=dict, blank=True)
@@ -194,16 +205,24 @@ class Subscription(Endpoint):
     signature = _option("signature")
     failure_policy = _option("failure_policy", FailurePolicy.STRICT.value)
 
-    client_id = property(attrgetter("app.client_id"))
+    client_id = property(lambda row: row.app and row.app.client_id)
+    all_apps = property(lambda row: row.app_id is None)
     secret = property(attrgetter("credentials.secret"))
     max_concurrency = property(attrgetter("queue.max_concurrency"))
     rate_limit = property(attrgetter("queue.rate_limit"))
     ordered = property(attrgetter("queue.ordered"))
 
     objects = LiveSubscriptions()  # type: ignore[misc]
+    with_deleted = models.Manager()
 
     class Meta:
         db_table = "app_webhook_subscriptions"
+        constraints = [
+            models.UniqueConstraint(fields=["external_id", "app"], name="subscription_external_id"),
+            models.UniqueConstraint(
+                fields=["external_id"], condition=Q(app=None), name="subscription_platforms_id"
+            ),
+        ]
         indexes = [
             models.Index(
                 fields=["idle_seconds"],
@@ -214,6 +233,12 @@ class Subscription(Endpoint):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def forget(cls, ids: list[int]) -> None:
+        """For deleted ones, whose rows the engine keeps for a while."""
+        cls.with_deleted.filter(pk__in=ids).update(name="", external_id=None, events=[], filter={})
+        forget_in_history(cls, ids)
 
     @property
     def sign_mode(self) -> str:
@@ -253,9 +278,18 @@ class Subscription(Endpoint):
 
 
 class ReplayJob(models.Model):
+    """Its `status` is that of its queueing. `jobs.progress_of` adds how its deliveries stand."""
+
     class Kind(models.TextChoices):
         RECOVER = "recover"
         REPLAY_MISSED = "replay-missed"
+        CATCH_UP = "catch-up"
+
+    class Stage(models.TextChoices):
+        STARTING = "starting"
+        SETTLING = "settling"
+        RECOVERING = "recovering"
+        REPLAYING = "replaying"
 
     class Status(models.TextChoices):
         RUNNING = "running"
@@ -266,6 +300,10 @@ class ReplayJob(models.Model):
     subscription = models.ForeignKey(Subscription, models.CASCADE, related_name="jobs")
     kind = models.CharField(max_length=13, choices=Kind)
     status = models.CharField(max_length=9, choices=Status, default=Status.RUNNING)
+    # A catch-up passes through all. The other kinds have one each.
+    stage = models.CharField(max_length=10, choices=Stage, blank=True)
+    # The subscription's, when a catch-up enabled it.
+    times_enabled = models.IntegerField(default=0)
     since = models.DateTimeField()
     until = models.DateTimeField()
     began_before_history = models.BooleanField()
@@ -274,6 +312,8 @@ class ReplayJob(models.Model):
     cursor_time = models.DateTimeField(null=True)
     cursor_audience = models.CharField(max_length=32, blank=True)
     scheduled = models.BigIntegerField(default=0)
+    # Of those, the failures that a later job has taken over.
+    handed_on = models.BigIntegerField(default=0)
     # Why it failed.
     error = models.TextField(db_default="", default="")
     created_at = models.DateTimeField(default=timezone.now)
@@ -281,6 +321,28 @@ class ReplayJob(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["updated_at"], condition=Q(status="running"), name="job_running")]
+
+
+class Skipped(models.Model):
+    """Events that were routed past a disabled subscription. It is committed with them, so that a catch-up
+    which could not see them yet still gets them."""
+
+    tenant_id = models.BigIntegerField()
+    event_ids = models.JSONField()
+
+
+class Broadcast(models.Model):
+    """An event for every app, while its deliveries are being made."""
+
+    event = models.OneToOneField(
+        Event, models.DO_NOTHING, primary_key=True, db_constraint=False, related_name="+"
+    )
+    # Subscriptions by id: the last batch came after the first of these, and ended with the second.
+    batch_after = models.BigIntegerField(default=0)
+    cursor = models.BigIntegerField(default=0)
+    # Unix times.
+    batch_at = models.FloatField(default=0)
+    due_at = models.FloatField(db_index=True)
 
 
 class Notice(models.Model):
@@ -306,6 +368,7 @@ class Notice(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["app", "id"], name="notice_app"),
+            models.Index(fields=["delivery_id"], name="notice_delivery"),
             models.Index(fields=["id"], condition=Q(signal_due_at__isnull=False), name="notice_unsignalled"),
             models.Index(fields=["app"], condition=Q(mail_pending=True), name="notice_unmailed"),
         ]

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 import openplatform
 from openplatform.admin.subscription_forms import SubscriptionFields
 from openplatform.api.subscription_fields import SubscriptionSerializer
-from openplatform.models import MASK, App, EventType, Subscription
+from openplatform.models import App, EventType, Subscription
 from openplatform.subscriptions import rules
+from webhooks.credentials import MASK
 from webhooks.errors import Conflict, Invalid, NotFound
 from webhooks.taskhooks.registrations import set_webhook
 from webhooks.taskhooks.tasks import create_task
@@ -43,6 +44,7 @@ SUBSCRIPTION = {
     "max_concurrency": [0, 10_001, 1.5, True, None],
     "rate_limit": [0, 100_001, "9"],
     "ordered": [1, "yes", None],
+    "external_id": ["", "x" * 256, 1.5],
     "failure_policy": ["lax", 1],
     "body_template": ["{{", {1}, float("inf"), "\0"],
     "signature": ["x", {}, {"header": "X-A", "value": "{{signature}}", "content": "{{body}}"}],
@@ -69,6 +71,11 @@ REFUSED = {
         "description": [5, "x" * 10_001, "\ud800"],
         "schema": ["{}", {"type": "text"}, {"const": {1}}, {"title": "\0"}],
     },
+    "delete_event": {"event_id": ["none", None]},
+    "resend": {"delivery": [2**62, None]},
+    "catch_up": {"subscription": [2**62], "since": ["soon", "2999-01-01T00:00Z"]},
+    "progress_of": {"job": [2**62]},
+    "usage_of": {"app": ["nobody"]},
     "delete_event_type": {"code": ["no.such", 5]},
     "create_subscription": SUBSCRIPTION | {"client_id": ["nobody", None], "secret": SECRETS},
     "update_subscription": SUBSCRIPTION | {"subscription": [2**62, "1", None, Subscription()]},
@@ -104,7 +111,7 @@ def call(hook):
     def run(name, arguments):
         parameters = inspect.signature(function_of(name)).parameters.values()
         needed = {one.name: good.get(one.name) for one in parameters if one.default is one.empty}
-        needed |= {"url": URL} if name == "create_subscription" else {}
+        needed |= {"url": URL, "client_id": "shop"} if name == "create_subscription" else {}
         return function_of(name)(**needed | arguments)
 
     return run
@@ -219,6 +226,7 @@ def test_every_door_declares_each_field_that_has_a_rule():
     assert set(inspect.signature(openplatform.update_subscription).parameters) == fields | {"subscription"}
     assert set(inspect.signature(openplatform.create_subscription).parameters) == fields | {
         "client_id",
+        "all_apps",
         "secret",
     }
     assert set(map(snake_case, written)) == fields
@@ -267,11 +275,11 @@ def test_the_api_respells_arguments_but_not_what_the_caller_wrote(post):
     def message(**event):
         return post("/api/events/batch", {"events": [{"type": "a.b", "data": {}, **event}]})["message"]
 
-    assert message() == "events[0].clientId: give either clientId or siteId"
+    assert message() == "events[0].clientId: give one of clientId, siteId and broadcast"
     assert message(siteId=0).startswith("events[0].siteId: ")
     assert message(siteId=1, data={"unit_price": ""}).startswith("events[0].data.unit_price: ")
     assert message(site_id=1).startswith("events[0].site_id: unknown field")
-    with pytest.raises(Invalid, match=r"^client_id: give either client_id or site_id$"):
+    with pytest.raises(Invalid, match=r"^client_id: give one of client_id, site_id and broadcast$"):
         openplatform.publish("a.b", {})
 
 

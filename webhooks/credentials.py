@@ -13,6 +13,9 @@ from cryptography.fernet import InvalidToken
 from webhooks.conf import conf, items, read
 from webhooks.errors import Refusal
 
+# What a stored credential reads back as.
+MASK = "••••••••"
+
 
 class Undecryptable(Refusal):
     status = 503

@@ -2,34 +2,31 @@
 
 import re
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import IntegrityError, transaction
-from django.db.models import CharField, Exists, OuterRef, QuerySet, Value
-from django.db.models.functions import Cast, Concat
+from django.db.models import QuerySet
 from msgspec import UNSET
 
 from openplatform import lookups
-from openplatform.events import audiences
-from openplatform.models import MAX_SITE_ID, App, Notice, SiteGrant
+from openplatform.access import app_removal
+from openplatform.models import MAX_SITE_ID, ApiKey, App, SiteGrant, Usage
 from webhooks import validation
 from webhooks.access import Caller
+from webhooks.broker.waking import wake_on_commit
 from webhooks.db import clock
 from webhooks.engine import endpoints
-from webhooks.engine.removal import hold_events, remove_events
 from webhooks.errors import Conflict, Invalid, NotOwn
-from webhooks.models import Event, Queue, Task
+from webhooks.history import forget_in_history
+from webhooks.models import Queue
 from webhooks.validation import Omittable, Rule, checked, integer
 
 MAX_QUOTA = 10**15
 MAX_SITES = 20_000
 LONGEST_EMAIL = 254
-REMOVAL_BATCH = 500
-# The ORM reads each of a task's webhooks before it deletes them.
-TASK_REMOVAL_BATCH = 100
 
 _CLIENT_ID = re.compile(r"(?![.-])[A-Za-z0-9_.:@|+-]{1,128}")
 
@@ -51,7 +48,7 @@ def _owner_email(value: Any) -> str:
     return address
 
 
-_RULES: dict[str, Rule] = {
+RULES: dict[str, Rule] = {
     "app": lookups.app,
     "client_id": _new_client_id,
     "name": validation.text(validation.LONGEST_NAME),
@@ -88,15 +85,24 @@ def create_app(
     site_ids: Iterable[int] = (),
 ) -> App:
     """Without a `client_id`, one is made up. `quota` may have `qps`, `daily` and `monthly`."""
-    given = checked(_RULES, locals())
-    site_ids = given.pop("site_ids")
+    given = checked(RULES, locals())
     try:
         with transaction.atomic():
-            app = App.objects.create(**_columns(given))
-            _set_sites(app, site_ids)
+            return insert([given])[0]
     except IntegrityError:
         raise Conflict("client_id", f"{given['client_id']} is already in use") from None
-    return app
+
+
+def insert(arguments: Sequence[Mapping[str, Any]]) -> list[App]:
+    """Takes each app's checked arguments, inside a transaction."""
+    now = clock.now()
+    apps = App.objects.bulk_create(App(**_columns(given), created_at=now) for given in arguments)
+    SiteGrant.objects.bulk_create(
+        SiteGrant(app=app, site_id=site_id, granted_at=now)
+        for app, given in zip(apps, arguments, strict=True)
+        for site_id in given.get("site_ids", ())
+    )
+    return apps
 
 
 def update_app(
@@ -108,10 +114,13 @@ def update_app(
     site_ids: Omittable[Iterable[int]] = UNSET,
 ) -> App:
     """Changes only what is given, within `quota` too. Returns a fresh copy."""
-    given = checked(_RULES, locals())
+    given = checked(RULES, locals())
     row, sites = given.pop("app"), given.pop("site_ids", None)
     with transaction.atomic():
         App.objects.filter(pk=row.pk).update(**_columns(given), updated_at=clock.now())
+        if any(given.get("quota", {}).values()) and not any(row.quota.values()):
+            # An app's first cap counts from when it is set.
+            Usage.objects.filter(app=row).delete()
         if sites is not None:
             _set_sites(row, sites)
     row.refresh_from_db()
@@ -120,66 +129,20 @@ def update_app(
 
 def delete_app(app: App | str | int) -> None:
     """Its keys and deliveries stop, and what names it is erased, at once. Its rows go in the background."""
-    row = checked(_RULES, locals())["app"]
+    row = checked(RULES, locals())["app"]
     with transaction.atomic():
+        forget_in_history(App, [row.pk])
+        forget_in_history(ApiKey, row.keys.values_list("pk", flat=True))
         endpoints.close(Queue.objects.filter(tenant_id=row.pk))
         App.objects.filter(pk=row.pk).update(deleted_at=clock.now(), client_id="", name="", owner_email="")
         row.keys.all().delete()
         row.grants.all().delete()
+        wake_on_commit(app_removal.CHORE)
 
 
-def _columns(given: dict[str, Any]) -> dict[str, Any]:
+def _columns(given: Mapping[str, Any]) -> dict[str, Any]:
     caps = {f"quota_{period}": cap for period, cap in given.get("quota", {}).items()}
-    return {name: value for name, value in given.items() if name != "quota"} | caps
-
-
-def remove_deleted_apps() -> bool:
-    """Most only wait for the engine to remove their closed queues, so one query passes over those."""
-    its_id = Cast(OuterRef("pk"), CharField())
-    its_audiences = [Concat(Value(kind), its_id) for kind in (audiences.APP, audiences.TEST)]
-    queues = Queue.objects.filter(tenant_id=OuterRef("pk"))
-    with_work = App.with_deleted.filter(
-        Exists(Event.objects.filter(audience__in=its_audiences))
-        | Exists(Task.objects.filter(tenant_id=OuterRef("pk")))
-        | Exists(Notice.objects.filter(app=OuterRef("pk")))
-        | Exists(queues.filter(closed_at=None))
-        | ~Exists(queues),
-        deleted_at__isnull=False,
-    )
-    return any(map(_remove_some_of, with_work))
-
-
-def _remove_some_of(app: App) -> bool:
-    if _remove_some_events([audiences.of_app(app.pk), audiences.of_tests(app.pk)]) or _remove_some_tasks(app):
-        return True
-    if ids := list(app.notices.values_list("pk", flat=True)[:REMOVAL_BATCH]):
-        Notice.objects.filter(pk__in=ids).delete()
-        return True
-    # The engine removes the queues last, so the app goes after them.
-    queues = Queue.objects.filter(tenant_id=app.pk)
-    if queues.filter(closed_at=None).exists():
-        endpoints.close(queues)
-    elif not queues.exists() and not Task.objects.filter(tenant_id=app.pk).exists():
-        app.delete()
-    return False
-
-
-def _remove_some_tasks(app: App) -> bool:
-    with transaction.atomic():
-        # A report that began before the delete holds its task until it has stored its event.
-        free = Task.objects.filter(tenant_id=app.pk).select_for_update(skip_locked=True)
-        tasks = list(free.only("pk")[:TASK_REMOVAL_BATCH])
-        if not _remove_some_events([task.audience for task in tasks]):
-            Task.objects.filter(pk__in=[task.pk for task in tasks]).delete()
-    return bool(tasks)
-
-
-def _remove_some_events(of_audiences: list[str]) -> bool:
-    ids = list(Event.objects.filter(audience__in=of_audiences).values_list("pk", flat=True)[:REMOVAL_BATCH])
-    if ids:
-        with transaction.atomic():
-            remove_events(list(hold_events(ids)))
-    return bool(ids)
+    return {name: value for name, value in given.items() if name not in ("quota", "site_ids")} | caps
 
 
 def _set_sites(app: App, site_ids: Iterable[int]) -> None:

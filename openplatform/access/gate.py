@@ -65,7 +65,7 @@ class AppGate:
                 now = clock.unix_time()
                 _raise_events(caller, [gate_events.scope_denied(request, scopes[0], now)], now)
             raise Forbidden(f"The API key lacks the scope {scopes[0]}")
-        if isinstance(caller, AppCaller) and any(caller.quota):
+        if isinstance(caller, AppCaller):
             _use_quota(caller, essential=essential)
 
     def finish(self, request: Request, caller: Caller, status: int) -> None:
@@ -85,7 +85,7 @@ class AppGate:
 def _use_quota(caller: AppCaller, *, essential: bool) -> None:
     now = clock.unix_time()
     uses, passed = quotas.count_call(caller.tenant_id, caller.quota, now, essential=essential)
-    warnings = [event for use in uses for event in gate_events.quota_warnings(use)]
+    warnings = [event for use in uses if use.cap for event in gate_events.quota_warnings(use)]
     _raise_events(caller, warnings + [gate_events.quota_exceeded(use, now) for use in passed], now)
     if passed:
         last = max(passed, key=lambda use: use.ends_at)

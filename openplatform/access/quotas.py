@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from django.db.models import F
 
-from openplatform.models import Usage
+from openplatform import lookups
+from openplatform.models import App, Usage
+from webhooks import validation
+from webhooks.db import clock
 from webhooks.db.statements import Statement
 
 DAY = 86_400
@@ -29,7 +32,7 @@ class Use(NamedTuple):
 
     @property
     def is_spent(self) -> bool:
-        return self.used >= self.cap
+        return 0 < self.cap <= self.used
 
 
 def _used(dimension: str) -> str:
@@ -66,14 +69,8 @@ _READ = Statement(f"""
 
 
 def count_call(app_id: int, quota: Quota, now: float, *, essential: bool) -> tuple[list[Use], list[Use]]:
-    """Returns the use of each cap that is set, and those that refuse the call, which is then not counted."""
-    today = datetime.fromtimestamp(now, UTC)
-    call = {
-        "app_id": app_id,
-        "qps_period": int(now),
-        "daily_period": int(now // DAY),
-        "monthly_period": (today.year - 1970) * 12 + today.month - 1,
-    }
+    """Returns the use in each period, and those that refuse the call, which is then not counted."""
+    call = _call(app_id, now)
     caps = Quota(0, 0, 0) if essential else quota
     while not (counted := _COUNT(**call, **caps._asdict())):
         uses = [use for row in _READ(**call) for use in _uses(quota, *row)]
@@ -81,6 +78,24 @@ def count_call(app_id: int, quota: Quota, now: float, *, essential: bool) -> tup
         if spent := [use for use in uses if use.is_spent]:
             return uses, spent
     return _uses(quota, *counted[0]), []
+
+
+def usage_of(app: App | str | int) -> dict[str, dict[str, int]]:
+    """The calls of this day and this month, as `used` and `limit`."""
+    row = validation.apply(lookups.app, app, "app")
+    [counts] = _READ(**_call(row.pk, clock.unix_time())) or [(0,) * 6]
+    _, *uses = _uses(Quota(**row.quota), *counts)
+    return {use.dimension: {"used": use.used, "limit": use.cap} for use in uses}
+
+
+def _call(app_id: int, now: float) -> dict[str, int]:
+    today = datetime.fromtimestamp(now, UTC)
+    return {
+        "app_id": app_id,
+        "qps_period": int(now),
+        "daily_period": int(now // DAY),
+        "monthly_period": (today.year - 1970) * 12 + today.month - 1,
+    }
 
 
 def give_back(app_id: int, uses: list[Use]) -> None:
@@ -94,9 +109,8 @@ def _uses(quota: Quota, *counts: int) -> list[Use]:
     second, in_second, day, in_day, month, in_month = counts
     years, months = divmod(month + 1, 12)
     month_ends_at = datetime(1970 + years, months + 1, 1, tzinfo=UTC).timestamp()
-    uses = [
+    return [
         Use("qps", in_second, quota.qps, second, second + 1),
         Use("daily", in_day, quota.daily, day, (day + 1) * DAY),
         Use("monthly", in_month, quota.monthly, month, month_ends_at),
     ]
-    return [use for use in uses if use.cap]

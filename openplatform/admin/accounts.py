@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from openplatform.access import accounts, keys
+from openplatform.access import accounts, keys, quotas
 from openplatform.admin.shared import by_app
 from openplatform.models import ApiKey, App
 from webhooks.access import PLATFORM
@@ -74,6 +74,7 @@ class AppPages(Pages):
             "Owner's mail": app.owner_email,
             "Sites": display.codes(app.site_ids),
             "Quota": ", ".join(f"{cap:,} a {period}" for period, cap in caps.items() if cap) or "Unlimited",
+            "Calls": "{daily[used]:,} today, {monthly[used]:,} this month".format_map(quotas.usage_of(app)),
             "Created": app.created_at,
         }
 

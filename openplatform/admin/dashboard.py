@@ -32,7 +32,10 @@ class RestoreForm(SpanForm):
     def preview(self) -> Table:
         since = timezone.now() - timedelta(days=30)
         latest = incidents.auto_disabled(since).select_related("app").order_by("-auto_disabled_at")[:50]
-        rows = [[display.link_to(one), one.app, display.shown(one.auto_disabled_at)] for one in latest]
+        rows = [
+            [display.link_to(one), one.app or "All apps", display.shown(one.auto_disabled_at)]
+            for one in latest
+        ]
         return Table("Latest auto-disables", ["Subscription", "App", "When"], rows, empty="None in 30 days.")
 
 
@@ -102,8 +105,8 @@ class DashboardPages(Pages):
     @operation(
         "Restore auto-disabled",
         form=RestoreForm,
-        note="Enables each subscription that was auto-disabled in this span, retries what has failed for it "
-        "since the span began, and delivers the events that it missed.",
+        note="Catches up each subscription that was auto-disabled in this span, or had a final failure: "
+        "enables it, retries what has failed since then, and delivers the events that it missed.",
         for_list=True,
     )
     def restore(self, request: HttpRequest, **span: Any) -> Done:
@@ -112,7 +115,7 @@ class DashboardPages(Pages):
         restored = incidents.restore(**span)
         LogEntry.objects.log_actions(request.user.pk, restored, CHANGE, "Restored after an incident.")  # type: ignore[arg-type]
         count, since = counted(len(restored), "subscription"), display.exact_time(span["since"])
-        return self._noted(request, f"Restored {count}, auto-disabled since {since}.")
+        return self._noted(request, f"Restored {count}, from {since}.")
 
     def _noted(self, request: HttpRequest, message: str) -> Done:
         self.log_change(request, ALL_DELIVERY, message)

@@ -1,19 +1,22 @@
 """The deliveries of both contracts, each with its timeline of attempts."""
 
+import json
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
+from django.utils.html import format_html_join
 
 from openplatform.admin.shared import by_app
-from openplatform.models import EventType, Subscription
+from openplatform.models import PLATFORM_ID, EventType, Subscription
 from openplatform.subscriptions import deliveries
 from webhooks import explanations
 from webhooks.admin import display, filters
 from webhooks.admin.display import Tone
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.payloads import PayloadPages
+from webhooks.engine import sent_requests
 from webhooks.errors import Invalid
 from webhooks.models import Attempt, Delivery, Event, TaskWebhook
 from webhooks.taskhooks import deliveries as task_deliveries
@@ -96,6 +99,8 @@ class DeliveryPages(PayloadPages):
 
     def app(self, delivery: Delivery) -> str:
         endpoint = delivery.endpoint
+        if delivery.tenant_id == PLATFORM_ID:
+            return "All apps"
         owner = endpoint.taskwebhook.task if is_of_task(delivery) else endpoint.subscription.app
         return display.link(display.page_url("openplatform_app", delivery.tenant_id), owner.client_id)
 
@@ -107,7 +112,7 @@ class DeliveryPages(PayloadPages):
         return str(delivery)
 
     def facts(self, delivery: Delivery) -> dict[str, object]:
-        event = Event.objects.only("uuid").get(pk=delivery.event_id)
+        event = Event.objects.only("uuid", "own_id").get(pk=delivery.event_id)
         shown_as = {"Task API id": display.code(task_deliveries.public_id(event.uuid, delivery.pk))}
         return {
             "Recipient": self.recipient(delivery),
@@ -116,6 +121,8 @@ class DeliveryPages(PayloadPages):
             "Event": event,
             "Event type": display.code(delivery.event_type),
             **(shown_as if is_of_task(delivery) else {}),
+            **({"Repeats": Delivery(pk=delivery.resend_of)} if delivery.resend_of else {}),
+            **({"Repeated as": repeats} if (repeats := _repeats(delivery)) else {}),
             "Created": delivery.created_at,
             "Next attempt": delivery.next_attempt_at,
             "Finished": delivery.finished_at,
@@ -126,14 +133,12 @@ class DeliveryPages(PayloadPages):
             "badge": self.standing(delivery),
             "summary": explanations.of_delivery(delivery).in_full(),
             "tone": TONES[delivery.state],
+            "request_headers": _lines(sent_requests.last_of(delivery)[0]),
             "timeline": [_entry(attempt) for attempt in delivery.attempts.all()],
         }
 
     def payload_of(self, delivery: Delivery) -> bytes:
-        body = delivery.event.body
-        if is_of_task(delivery):
-            return bytes(renderers.read_event_body(body).payloads[delivery.endpoint.style])
-        return bytes(body)
+        return sent_requests.last_of(delivery)[1] or bytes(delivery.event.body)
 
     @operation("Retry", offered=lambda row: row.state == State.FAILED and not is_of_task(row), in_bulk=True)
     def retry(self, request: HttpRequest, delivery: Delivery) -> Done:
@@ -141,6 +146,19 @@ class DeliveryPages(PayloadPages):
             raise Invalid("", "a task's delivery is redelivered, not retried")
         deliveries.retry(delivery)
         return Done("Queued for another attempt.")
+
+    @operation(
+        "Resend", offered=lambda row: row.state == State.SUCCEEDED and not is_of_task(row), in_bulk=True
+    )
+    def resend(self, request: HttpRequest, delivery: Delivery) -> Done:
+        new = Delivery(pk=deliveries.resend(delivery))
+        return Done(f"Queued as delivery {new.pk}.", made=new)
+
+    @operation("Send now", offered=lambda row: row.state == State.RETRYING and not is_of_task(row))
+    def send_now(self, request: HttpRequest, delivery: Delivery) -> Done:
+        if delivery.state != State.RETRYING:
+            raise Invalid("", "it no longer waits for a retry")
+        return Done("Its next attempt is made now.", made=Delivery(pk=deliveries.resend(delivery)))
 
     @operation(
         "Redeliver",
@@ -154,6 +172,16 @@ class DeliveryPages(PayloadPages):
         return Done(f"Redelivered as delivery {clone.pk}.", made=clone)
 
 
+def _repeats(delivery: Delivery) -> str:
+    same = Delivery.objects.filter(event_id=delivery.event_id, endpoint_id=delivery.endpoint_id)
+    links = map(display.link_to, same.filter(resend_of=delivery.pk).order_by("pk"))
+    return format_html_join(", ", "{}", ((link,) for link in links))
+
+
+def _lines(headers: dict[str, str]) -> str:
+    return "\n".join(f"{name}: {value}" for name, value in headers.items())
+
+
 def _result(attempt: Attempt) -> str:
     return attempt.error or (f"HTTP {attempt.response_status}" if attempt.response_status else "Acknowledged")
 
@@ -163,6 +191,7 @@ def _entry(attempt: Attempt) -> dict[str, object]:
         "attempt": attempt,
         "tone": "plain" if attempt.fault == Fault.LOCAL else "bad" if attempt.error else "good",
         "result": _result(attempt),
+        "headers": _lines(json.loads(attempt.response_headers or "{}")),
         "cause": explanations.of_attempt(attempt).in_full(),
         "time": display.full_time(attempt.created_at),
     }

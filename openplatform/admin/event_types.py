@@ -19,6 +19,8 @@ class TypeFields(OperationForm):
     label = forms.CharField(required=False)
     description = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
     schema = JsonField(rows=12, help_text="A JSON Schema that the data of each event must meet.")
+    example = JsonField(rows=6, help_text="An event's data, for tests and for the API's docs.")
+    archived = forms.BooleanField(required=False, help_text="It can't be published or newly subscribed to.")
 
 
 class NewTypeForm(TypeFields):
@@ -32,7 +34,7 @@ class EditTypeForm(EditForm, TypeFields):
 
 @admin.register(EventType)
 class EventTypePages(Pages):
-    list_display = ("code", "label", "has_schema")
+    list_display = ("code", "label", "has_schema", "archived")
     ordering = ("code",)
     search_fields = ("code", "label")
 
@@ -45,6 +47,8 @@ class EventTypePages(Pages):
         return {
             "Label": kind.label,
             "Description": kind.description,
+            "Archived": kind.archived,
+            "Example": None if kind.example is None else display.code(display.indented(kind.example)),
             "Deliveries": display.link(deliveries, "Of this type"),
         }
 

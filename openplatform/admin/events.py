@@ -8,10 +8,12 @@ from django.http import HttpRequest
 
 from openplatform.admin.shared import by_app
 from openplatform.events import audiences
-from openplatform.models import App, Subscription
+from openplatform.events.erasing import delete_event
+from openplatform.models import PLATFORM_ID, App, EventType, Subscription
 from openplatform.subscriptions import unsent
 from webhooks.access import PLATFORM
-from webhooks.admin import display
+from webhooks.admin import display, filters
+from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Table
 from webhooks.admin.payloads import PayloadPages
 from webhooks.models import Event, Task
@@ -21,14 +23,21 @@ MOST_EXPLAINED = 50
 
 @admin.register(Event)
 class EventPages(PayloadPages):
-    list_display = ("uuid", "type", "published_for", display.time_column("created_at", "Accepted"))
-    list_filter = (by_app(lambda pk: Q(audience=audiences.of_app(pk))),)
+    list_display = ("__str__", "type", "published_for", display.time_column("created_at", "Accepted"))
+    list_filter = (
+        filters.by_value(
+            "type", "type", lambda: EventType.objects.order_by("code").values_list("code", "code")
+        ),
+        by_app(lambda pk: Q(audience=audiences.of_app(pk))),
+    )
 
     def with_related(self, rows: QuerySet[Event]) -> QuerySet[Event]:
         return rows.defer("body")
 
     def published_for(self, event: Event) -> str:
         kind, number = audiences.parts_of(event.audience)
+        if event.audience == audiences.EVERYONE or number == PLATFORM_ID:
+            return "All apps"
         if kind == audiences.SITE:
             return f"Site {number}"
         owner = (Task if kind == Task.AUDIENCE else App).objects.filter(pk=number).first()
@@ -58,10 +67,20 @@ class EventPages(PayloadPages):
     def payload_of(self, event: Event) -> bytes:
         return bytes(event.body)
 
+    @operation(
+        "Erase",
+        note="The event, its deliveries, their replies and their notices are removed for good.",
+        offered=lambda event: not event.audience.startswith(Task.AUDIENCE),
+        dangerous=True,
+    )
+    def delete(self, request: HttpRequest, event: Event) -> Done:
+        delete_event(event.public_id)
+        return Done("Erased the event.")
+
 
 def _left_out(event: Event) -> Table | None:
     rows = [
-        [display.link_to(one), display.link_to(one.app), unsent.why_not_to(one, event).text]
+        [display.link_to(one), display.shown(one.app or "All apps"), unsent.why_not_to(one, event).text]
         for one in unsent.left_out(PLATFORM, event).order_by("pk")[:MOST_EXPLAINED]
     ]
     return Table("Not sent to", ["Subscription", "App", "Why, as it is set now"], rows) if rows else None

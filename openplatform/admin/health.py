@@ -1,13 +1,12 @@
 """What the dashboard says of the service: its alarms, its figures and its worst receivers."""
 
 import math
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from django.db.models import Count, Max, Min, Q
+from django.db.models import Count, Q
 
 from openplatform.models import App, Subscription
 from webhooks.admin import display
@@ -74,7 +73,7 @@ def tiles(counts: Counter[str]) -> list[Tile]:
 def worst_receivers(since: datetime) -> Table:
     """By queue, so that thousands of task webhooks at one dead origin show as one receiver."""
     retrying = Q(state=Delivery.State.RETRYING)
-    failed = Q(state=Delivery.State.FAILED, pk__gte=_first_delivery_since(since))
+    failed = Q(state=Delivery.State.FAILED, finished_at__gte=since)
     by_state = {
         name: Counter(
             dict(Delivery.objects.filter(rows).values_list("endpoint__queue_id").annotate(n=Count("*")))
@@ -125,11 +124,3 @@ def _latency(counts: Counter[str], share: float) -> str:
     if bound is None:
         return display.NOTHING
     return f"> {counters.BUCKET_BOUNDS[-2]:,} ms" if bound == math.inf else f"≤ {bound:,} ms"
-
-
-def _first_delivery_since(moment: datetime) -> int:
-    """Ids rise with time, so bisecting them stands in for an index."""
-    ends = Delivery.objects.aggregate(first=Min("pk", default=0), last=Max("pk", default=-1))
-    times = Delivery.objects.order_by("pk").values_list("created_at", flat=True)
-    ids = range(ends["first"], ends["last"] + 1)
-    return ids.start + bisect_left(ids, moment, key=lambda pk: times.filter(pk__gte=pk).first() or moment)

@@ -22,8 +22,9 @@ def find(pasted: str) -> list[Model]:
         *Task.objects.filter(task_id=text)[:MOST_TASKS],
         App.objects.filter(client_id=text).first(),
     ]
+    uuids = [Event.uuid_for(text)]
     with suppress(ValueError):
-        uuid = UUID(text)
-        found += [Event.objects.defer("body").filter(uuid=uuid).first()]
+        uuids.append(uuid := UUID(text))
         found += [TaskWebhook.objects.alive().filter(uuid=uuid).first()]
+    found += Event.objects.defer("body").filter(uuid__in=uuids)
     return [row for row in found if row]

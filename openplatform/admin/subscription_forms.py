@@ -4,9 +4,9 @@ from typing import Any
 
 from django import forms
 
-from openplatform.models import Subscription
+from openplatform.models import EventType, Subscription
 from openplatform.subscriptions.defaults import subscription_defaults
-from webhooks.admin.forms import JsonField, OperationForm, SecretField, WordsField, text_area
+from webhooks.admin.forms import JsonField, OperationForm, SecretField, TimeField, WordsField, text_area
 from webhooks.transport.tls import Identity
 from webhooks.wording import camel_case
 
@@ -21,6 +21,9 @@ class SubscriptionFields(OperationForm):
     """The page of a subscription shows these too."""
 
     name = forms.CharField()
+    external_id = forms.CharField(
+        required=False, empty_value=None, help_text="The platform's own name for it."
+    )
     transport = forms.TypedChoiceField(
         empty_value=None,
         choices=Subscription.Transport,
@@ -87,9 +90,12 @@ def values_of(subscription: Subscription) -> dict[str, Any]:
 
 
 class NewSubscriptionForm(SubscriptionFields):
-    client_id = forms.CharField(label="App", help_text="Its client id.")
+    client_id = forms.CharField(label="App", required=False, empty_value=None, help_text="Its client id.")
+    all_apps = forms.BooleanField(
+        required=False, help_text="In place of an app: the platform's own, for every event."
+    )
     secret = SecretField(help_text="Left empty, one is made up.")
-    field_order = ("client_id",)
+    field_order = ("client_id", "all_apps")
 
     def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, row=row, initial={"client_id": initial.get("client_id")})
@@ -104,6 +110,20 @@ class NewSubscriptionForm(SubscriptionFields):
 class EditSubscriptionForm(SubscriptionFields):
     def current_values(self, row: Subscription) -> dict[str, Any]:
         return values_of(row)
+
+
+class CatchUpForm(OperationForm):
+    since = TimeField(required=False, help_text="Empty means all that is kept since it was created.")
+
+
+class ExampleForm(OperationForm):
+    type = forms.ChoiceField(
+        choices=lambda: (
+            EventType.objects.filter(archived=False, example__isnull=False)
+            .order_by("code")
+            .values_list("code", "code")
+        )
+    )
 
 
 class NewSecretForm(OperationForm):

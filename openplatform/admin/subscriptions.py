@@ -9,14 +9,16 @@ from django.http import HttpRequest
 
 from openplatform.admin.shared import SpanForm, by_app
 from openplatform.admin.subscription_forms import (
+    CatchUpForm,
     EditSubscriptionForm,
+    ExampleForm,
     NewSecretForm,
     NewSubscriptionForm,
     SubscriptionFields,
     values_of,
 )
 from openplatform.models import ReplayJob, Subscription
-from openplatform.subscriptions import replays, rules, subscriptions
+from openplatform.subscriptions import jobs, rules, subscriptions
 from webhooks.access import PLATFORM
 from webhooks.admin import display, filters
 from webhooks.admin.forms import changes
@@ -59,14 +61,14 @@ class SubscriptionPages(Pages):
         ),
         by_app(lambda pk: Q(app_id=pk)),
     )
-    search_fields = ("name", "app__client_id")
+    search_fields = ("name", "app__client_id", "=external_id")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Subscription]:
         return subscriptions.visible_to(PLATFORM)
 
     @admin.display(description="App")
     def of_app(self, subscription: Subscription) -> str:
-        return display.link_to(subscription.app)
+        return display.link_to(subscription.app) if subscription.app else "All apps"
 
     @admin.display(description="URL")
     def address(self, subscription: Subscription) -> str:
@@ -94,7 +96,7 @@ class SubscriptionPages(Pages):
         return {
             "Status": self.state(subscription),
             "URL": self.address(subscription),
-            "App": subscription.app,
+            "App": self.of_app(subscription),
             **settings,
             "Events": settings["Events"] or "All",
             "Failures in a row": subscription.consecutive_failures,
@@ -116,7 +118,21 @@ class SubscriptionPages(Pages):
     @operation("Enable", offered=lambda row: not is_enabled(row), in_bulk=True)
     def enable(self, request: HttpRequest, subscription: Subscription) -> Done:
         subscriptions.update_subscription(subscription, status=ENABLED)
-        return Done("Enabled. To catch up, recover its failures and replay the events that it missed.")
+        return Done("Enabled. What it has missed is sent only by Catch up.")
+
+    @operation(
+        "Catch up",
+        form=CatchUpForm,
+        note="Enables it, retries what has failed, and delivers the events that it missed.",
+        in_bulk=True,
+    )
+    def catch_up(self, request: HttpRequest, subscription: Subscription, **fields: Any) -> Done:
+        return _started(jobs.catch_up(subscription, **fields))
+
+    @operation("Send an example", form=ExampleForm)
+    def example(self, request: HttpRequest, subscription: Subscription, type: str) -> Done:
+        delivery = Delivery(pk=subscriptions.send_test(subscription, type=type))
+        return Done(f"Queued the example as delivery {delivery.pk}.", made=delivery)
 
     @operation("Send a test")
     def test(self, request: HttpRequest, subscription: Subscription) -> Done:
@@ -135,7 +151,7 @@ class SubscriptionPages(Pages):
         offered=is_enabled,
     )
     def recover(self, request: HttpRequest, subscription: Subscription, **span: Any) -> Done:
-        return _started(replays.start_job(subscription, ReplayJob.Kind.RECOVER, **span))
+        return _started(jobs.start_job(subscription, ReplayJob.Kind.RECOVER, **span))
 
     @operation(
         "Replay missed",
@@ -144,7 +160,7 @@ class SubscriptionPages(Pages):
         offered=is_enabled,
     )
     def replay_missed(self, request: HttpRequest, subscription: Subscription, **span: Any) -> Done:
-        return _started(replays.start_job(subscription, ReplayJob.Kind.REPLAY_MISSED, **span))
+        return _started(jobs.start_job(subscription, ReplayJob.Kind.REPLAY_MISSED, **span))
 
     @operation("Rotate the secret", form=NewSecretForm, note="Without an overlap, the old one stops at once.")
     def rotate_secret(self, request: HttpRequest, subscription: Subscription, **fields: Any) -> Done:
@@ -186,7 +202,7 @@ def _trouble(subscription: Subscription) -> str:
     if subscription.auto_disabled_at:
         return (
             f"Failures disabled it {display.relative_time(subscription.auto_disabled_at)}. Once its receiver "
-            "is mended: enable it, recover its failures, and replay the events that it missed."
+            "is mended, Catch up enables it and sends all that it has missed."
         )
     try:
         _ = subscription.credentials, subscription.url
@@ -205,10 +221,15 @@ def _jobs(subscription: Subscription) -> Table | None:
         [
             job.pk,
             job.kind,
-            f"{job.status} {job.error}",
-            f"{job.scheduled:,}",
+            f"{progress.status} {job.error}",
+            *(f"{count:,}" for count in progress[1:]),
             *map(display.exact_time, (job.since, job.until)),
         ]
         for job in subscription.jobs.order_by("-pk")[:PANEL_ROWS]
+        for progress in [jobs.progress_of(job)]
     ]
-    return Table("Jobs", ["Job", "Kind", "Status", "Queued", "Since", "Until"], rows) if rows else None
+    return (
+        Table("Jobs", ["Job", "Kind", "Status", "Queued", "Succeeded", "Failed", "Since", "Until"], rows)
+        if rows
+        else None
+    )

@@ -4,14 +4,16 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
+from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from openplatform.access import accounts, keys
+from openplatform.access import accounts, keys, quotas
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, answers, found, page_of, success
 from openplatform.models import ApiKey, App
 from webhooks.access import Caller
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body, Time
+from webhooks.api.schema import shape
 from webhooks.validation import LONGEST_NAME
 
 
@@ -46,13 +48,22 @@ class CreatedKeySerializer(KeySerializer):
     key = serializers.CharField()
 
 
+Use = shape(
+    "Use", used=serializers.IntegerField(), limit=serializers.IntegerField(help_text="0 is unlimited.")
+)
+Usage = shape("Usage", daily=Use(), monthly=Use())
+
+
 class AppViewSet(AppApiViewSet):
     tag = "Apps"
     lookup_field = "client_id"
     lookup_value_regex = "[^/]+"
     scopes = dict.fromkeys(
-        ["list", "create", "retrieve", "update", "partial_update", "destroy"], (keys.MANAGE_APPS,)
+        ["list", "create", "retrieve", "update", "partial_update", "destroy", "usage"], (keys.MANAGE_APPS,)
     )
+
+    def is_free(self) -> bool:
+        return self.action == "usage" and self.caller.tenant_id is not None
 
     @extend_schema(summary="List apps", parameters=[PageQuery], responses=answers(page_of(AppSerializer)))
     def list(self, request: Request) -> JsonResponse:
@@ -83,6 +94,11 @@ class AppViewSet(AppApiViewSet):
     def destroy(self, request: Request, client_id: str) -> JsonResponse:
         accounts.delete_app(_app(self.caller, client_id))
         return success(None)
+
+    @extend_schema(summary="Show an app's calls; its own key may too", responses=answers(Usage))
+    @action(detail=True)
+    def usage(self, request: Request, client_id: str) -> JsonResponse:
+        return success(quotas.usage_of(_app(self.caller, client_id)))
 
 
 class KeyViewSet(AppApiViewSet):

@@ -1,9 +1,8 @@
 """The app API's envelope and paging."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
-from uuid import UUID
 
 from django.db.models import Model, QuerySet
 from django_filters import FilterSet
@@ -11,17 +10,21 @@ from django_filters.utils import translate_validation
 from rest_framework.serializers import CharField, IntegerField, JSONField, Serializer
 from rest_framework.viewsets import ViewSetMixin
 
+from openplatform.events import audiences
 from webhooks import validation
+from webhooks.access import Caller
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.schema import name_of, refusals, shape
 from webhooks.api.views import GuardedView
 from webhooks.errors import NotFound
+from webhooks.models import Event
 from webhooks.wording import camel_case
 
 M = TypeVar("M", bound=Model)
 
 MAX_ID = validation.MAX_ID
-UUID_FORMAT = "[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+# An event may have a mebibyte.
+ROWS_AT_ONCE = 50
 
 REFUSED = refusals(
     shape("AppError", code=IntegerField(), message=CharField(), data=JSONField(allow_null=True))
@@ -61,6 +64,13 @@ def found(rows: QuerySet[M], what: str, **lookup: Any) -> M:
     return row
 
 
+def found_event(caller: Caller, event_id: str) -> Event:
+    event = audiences.visible_to(caller).filter(uuid=Event.uuid_for(event_id)).first()
+    if event is None:
+        raise NotFound(f"There is no event {event_id}")
+    return event
+
+
 class PageQuery(Serializer[Any]):
     page = IntegerField(min_value=1, max_value=2**31, default=1)
     pageSize = IntegerField(min_value=1, max_value=200, default=10)
@@ -68,7 +78,7 @@ class PageQuery(Serializer[Any]):
 
 class AppApiViewSet(ViewSetMixin, GuardedView):
     lookup_value_regex = "[0-9]{1,18}"
-    path_types: Mapping[str, type] = {"id": int, "job_id": int, "event_id": UUID}
+    path_types: Mapping[str, type] = {"id": int, "job_id": int}
     filterset_class: Any = FilterSet
 
     def error_body(self, status: int, message: str, error: Exception) -> Any:
@@ -80,7 +90,9 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
     def query_parameters(self) -> Collection[str]:
         return [*PageQuery().fields, *self.filterset_class.base_filters] if self.action == "list" else []
 
-    def page(self, rows: QuerySet[M], serializer: type[Serializer[Any]]) -> JsonResponse:
+    def page(
+        self, rows: QuerySet[M], serializer: type[Serializer[Any]], newest_first: Sequence[str] = ("-pk",)
+    ) -> JsonResponse:
         paging, filters = self.validated(PageQuery, self.query), self.filterset_class(self.query, rows)
         if not filters.is_valid():
             raise translate_validation(filters.errors)
@@ -89,9 +101,11 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
         total = rows.count()
         # The ids first: skipping rows along an index is far cheaper than skipping joined ones.
         ids = (
-            list(rows.order_by("-pk").values_list("pk", flat=True)[start : min(start + size, total)])
+            list(rows.order_by(*newest_first).values_list("pk", flat=True)[start : min(start + size, total)])
             if start < total
             else []
         )
-        shown = self.show(serializer, rows.filter(pk__in=ids).order_by("-pk"), many=True)
+        shown = self.show(
+            serializer, rows.filter(pk__in=ids).order_by(*newest_first).iterator(ROWS_AT_ONCE), many=True
+        )
         return success({"list": shown, "total": total, "page": page, "pageSize": size})

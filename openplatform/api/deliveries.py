@@ -1,10 +1,10 @@
 """/api/app-webhooks/deliveries"""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 from django.db.models import QuerySet
-from django_filters import FilterSet
 from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
@@ -12,14 +12,15 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, answers, found, page_of, success
-from openplatform.api.filters import IdFilter, WordFilter, text_filter, uuid_filter
+from openplatform.api.filters import BY_TIME, IdFilter, SpanFilters, WordFilter, text_filter
 from openplatform.subscriptions import deliveries
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS, Caller, gate
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body, Time
 from webhooks.api.schema import shape
+from webhooks.engine import sent_requests
 from webhooks.explanations import Explanation, of_attempt, of_delivery
-from webhooks.models import Attempt, Delivery
+from webhooks.models import Attempt, Delivery, Event
 
 STATES = {
     "pending": Delivery.State.PENDING,
@@ -54,11 +55,15 @@ class ExplanationField(serializers.ReadOnlyField):
 class AttemptSerializer(Body):
     attempt = serializers.IntegerField(source="number")
     responseStatus = serializers.IntegerField(allow_null=True)
+    responseHeaders = serializers.SerializerMethodField(help_text="Unless it succeeded.")
     responseBody = serializers.SerializerMethodField()
     errorMessage = serializers.SerializerMethodField()
     durationMs = serializers.IntegerField()
     explanation = ExplanationField(of_attempt)
     createdAt = Time()
+
+    def get_responseHeaders(self, attempt: Attempt) -> dict[str, str] | None:
+        return json.loads(attempt.response_headers or "null")
 
     def get_responseBody(self, attempt: Attempt) -> str | None:
         return None if attempt.response_status is None else attempt.response_body
@@ -70,9 +75,10 @@ class AttemptSerializer(Body):
 class DeliverySerializer(Body):
     id = serializers.IntegerField()
     subscriptionId = serializers.IntegerField(source="endpoint_id")
-    clientId = serializers.CharField(source="endpoint.subscription.app.client_id")
+    clientId = serializers.CharField(source="endpoint.subscription.client_id", allow_null=True)
     eventType = serializers.CharField()
-    eventId = serializers.UUIDField(source="event.uuid")
+    eventId = serializers.CharField(source="event.public_id")
+    resendOf = serializers.IntegerField(allow_null=True)
     status = Status(list(STATES), source="state")
     attempt = serializers.IntegerField(source="attempt_count")
     requestUrl = serializers.SerializerMethodField()
@@ -99,16 +105,23 @@ class DeliverySerializer(Body):
 
 class DeliveryDetailSerializer(DeliverySerializer):
     explanation = ExplanationField(of_delivery)
+    requestHeaders = serializers.DictField(child=serializers.CharField(), help_text="Of the last request.")
+    requestBody = serializers.CharField(allow_null=True)
     attempts = AttemptSerializer(many=True)
 
+    def to_representation(self, delivery: Any) -> Any:
+        delivery.request_headers, body = sent_requests.last_of(delivery)
+        delivery.request_body = body and body.decode()
+        return super().to_representation(delivery)
 
-class DeliveryFilters(FilterSet):
+
+class DeliveryFilters(SpanFilters):
     subscriptionId = IdFilter("endpoint_id")
     # By the log's own column, which has an index.
-    clientId = text_filter(method=lambda rows, _, given: rows.filter(tenant_id=gate().tenant_of(given) or 0))
+    clientId = text_filter(method=lambda rows, _, given: rows.filter(tenant_id=gate().tenant_of(given) or -1))
     status = WordFilter("state", STATES)
     eventType = text_filter("event_type")
-    eventId = uuid_filter("event__uuid")
+    eventId = text_filter(method=lambda rows, _, given: rows.filter(event__uuid=Event.uuid_for(given)))
 
 
 class BatchRetrySerializer(Body):
@@ -137,6 +150,7 @@ class DeliveryViewSet(AppApiViewSet):
         "list": [VIEW_WEBHOOKS],
         "retrieve": [VIEW_WEBHOOKS],
         "retry": [MANAGE_WEBHOOKS],
+        "resend": [MANAGE_WEBHOOKS],
         "batch_retry": [MANAGE_WEBHOOKS],
     }
 
@@ -144,7 +158,8 @@ class DeliveryViewSet(AppApiViewSet):
         summary="List deliveries", parameters=[PageQuery], responses=answers(page_of(DeliverySerializer))
     )
     def list(self, request: Request) -> JsonResponse:
-        return self.page(shown_deliveries(self.caller), DeliverySerializer)
+        order = BY_TIME if self.query.keys() & {"since", "until"} else ["-pk"]
+        return self.page(shown_deliveries(self.caller), DeliverySerializer, order)
 
     @extend_schema(summary="Show a delivery and its attempts", responses=answers(DeliveryDetailSerializer))
     def retrieve(self, request: Request, pk: str) -> JsonResponse:
@@ -157,6 +172,16 @@ class DeliveryViewSet(AppApiViewSet):
         self.refuse_fields()
         deliveries.retry(found(deliveries.visible_to(self.caller), "delivery", pk=pk))
         return success({"deliveryId": int(pk)})
+
+    @extend_schema(
+        summary="Send again, or bring a retry forward", request=None, responses=answers(DeliveryId)
+    )
+    @action(detail=True, methods=["post"])
+    def resend(self, request: Request, pk: str) -> JsonResponse:
+        self.refuse_fields()
+        return success(
+            {"deliveryId": deliveries.resend(found(deliveries.visible_to(self.caller), "delivery", pk=pk))}
+        )
 
     @extend_schema(
         summary="Retry up to 100 final failures", request=BatchRetrySerializer, responses=answers(Scheduled)

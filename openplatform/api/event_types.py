@@ -7,7 +7,6 @@ from rest_framework.request import Request
 from openplatform.access.keys import MANAGE_APPS
 from openplatform.api.base import AppApiViewSet, PageQuery, answers, found, page_of, success
 from openplatform.events import catalogue
-from openplatform.models import EventType
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body
 from webhooks.validation import LONGEST_NAME
@@ -20,6 +19,8 @@ class EventTypeSerializer(Body):
         max_length=catalogue.LONGEST_DESCRIPTION, required=False, allow_blank=True
     )
     schema = serializers.JSONField(required=False, allow_null=True)
+    example = serializers.JSONField(required=False, allow_null=True)
+    archived = serializers.BooleanField(required=False)
 
 
 class EventTypeViewSet(AppApiViewSet):
@@ -33,11 +34,13 @@ class EventTypeViewSet(AppApiViewSet):
         summary="List event types", parameters=[PageQuery], responses=answers(page_of(EventTypeSerializer))
     )
     def list(self, request: Request) -> JsonResponse:
-        return self.page(EventType.objects.all(), EventTypeSerializer)
+        return self.page(catalogue.visible_to(self.caller), EventTypeSerializer)
 
     @extend_schema(summary="Show an event type", responses=answers(EventTypeSerializer))
     def retrieve(self, request: Request, code: str) -> JsonResponse:
-        return success(EventTypeSerializer(found(EventType.objects.all(), "event type", code=code)).data)
+        return success(
+            EventTypeSerializer(found(catalogue.visible_to(self.caller), "event type", code=code)).data
+        )
 
     @extend_schema(
         summary="Add or change an event type",

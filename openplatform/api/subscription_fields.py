@@ -5,10 +5,11 @@ from typing import Any
 from rest_framework import serializers
 
 from openplatform.events.catalogue import MAX_TOPICS
-from openplatform.models import MASK, Subscription
+from openplatform.models import Subscription
 from openplatform.subscriptions import receivers
 from openplatform.subscriptions.rules import STATUSES
 from webhooks.api.fields import Body, EndpointUrl, Time
+from webhooks.credentials import MASK
 from webhooks.transport.signing import ENCODINGS
 from webhooks.validation import LONGEST_NAME
 
@@ -44,7 +45,9 @@ class TlsSerializer(Body):
 
 class SubscriptionSerializer(Body):
     id = serializers.IntegerField(read_only=True)
-    clientId = serializers.CharField(read_only=True)
+    clientId = serializers.CharField(read_only=True, allow_null=True)
+    allApps = serializers.BooleanField(read_only=True)
+    externalId = serializers.CharField(**OPTIONAL, help_text="The platform's own name for it.")
     name = serializers.CharField(max_length=LONGEST_NAME)
     url = EndpointUrl(required=False, allow_null=True, help_text="Required, unless its transport is pull.")
     signMode = serializers.ChoiceField(Subscription.SignMode.values, required=False)
@@ -76,6 +79,7 @@ class SubscriptionSerializer(Body):
 
 class NewSubscriptionSerializer(SubscriptionSerializer):
     clientId = serializers.CharField(required=False)
+    allApps = serializers.BooleanField(required=False, help_text="In place of clientId, with a platform key.")
     secret = serializers.CharField(required=False)
 
 

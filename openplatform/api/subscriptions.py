@@ -11,7 +11,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 
 from openplatform.access import accounts
-from openplatform.api.base import UUID_FORMAT, AppApiViewSet, PageQuery, answers, found, page_of, success
+from openplatform.api.base import AppApiViewSet, PageQuery, answers, found, found_event, page_of, success
 from openplatform.api.deliveries import DeliveryId, ExplanationSerializer
 from openplatform.api.event_types import EventTypeSerializer
 from openplatform.api.filters import WordFilter, text_filter
@@ -20,20 +20,22 @@ from openplatform.api.subscription_fields import (
     NewSubscriptionSerializer,
     SubscriptionSerializer,
 )
-from openplatform.events import audiences
-from openplatform.models import EventType, ReplayJob, Subscription
-from openplatform.subscriptions import deliveries, pulls, replays, subscriptions, unsent
+from openplatform.events import catalogue
+from openplatform.events.inputs import EVENT_ID_FORMAT
+from openplatform.models import ReplayJob, Subscription
+from openplatform.subscriptions import deliveries, jobs, pulls, subscriptions, unsent
 from openplatform.subscriptions.rules import STATUSES
 from webhooks import explanations
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body, Time
 from webhooks.api.schema import shape
-from webhooks.errors import Invalid
+from webhooks.errors import Invalid, NotOwn
 
 
 class SubscriptionFilters(FilterSet):
     clientId = text_filter("app__client_id")
+    externalId = text_filter("external_id")
     status = WordFilter("status", {status: status for status in STATUSES})
     keyword = text_filter(method="in_name_or_url", max_length=4096)
 
@@ -46,6 +48,14 @@ class NewSecretSerializer(Body):
     overlapSeconds = serializers.IntegerField(required=False)
 
 
+class TestSerializer(Body):
+    type = serializers.CharField(required=False, help_text="Sends that type's example.")
+
+
+class CatchUpSerializer(Body):
+    since = Time(required=False, allow_null=True)
+
+
 class SpanSerializer(Body):
     since = Time()
     until = Time(required=False, allow_null=True)
@@ -54,8 +64,10 @@ class SpanSerializer(Body):
 class JobSerializer(Body):
     jobId = serializers.IntegerField(source="pk")
     kind = serializers.ChoiceField(ReplayJob.Kind.values)
-    status = serializers.ChoiceField(ReplayJob.Status.values)
-    scheduled = serializers.IntegerField()
+    status = serializers.ChoiceField(ReplayJob.Status.values, source="progress.status")
+    scheduled = serializers.IntegerField(source="progress.scheduled")
+    succeeded = serializers.IntegerField(source="progress.succeeded")
+    failed = serializers.IntegerField(source="progress.failed")
     error = serializers.CharField(allow_blank=True, help_text="Why it failed.")
     since = Time()
     until = Time()
@@ -111,6 +123,7 @@ class SubscriptionViewSet(AppApiViewSet):
                 "regenerate_secret",
                 "test",
                 "recover",
+                "catch_up",
                 "replay_missed",
                 "pull",
                 "ack",
@@ -143,7 +156,11 @@ class SubscriptionViewSet(AppApiViewSet):
     )
     def create(self, request: Request) -> JsonResponse:
         fields = self.arguments(NewSubscriptionSerializer)
-        app = accounts.app_meant_by(self.caller, fields.pop("client_id", None))
+        app = fields.pop("client_id", None)
+        if fields.get("all_apps") is not True:
+            app = accounts.app_meant_by(self.caller, app)
+        elif self.caller.tenant_id is not None:
+            raise NotOwn("all_apps", "needs a platform key")
         return success(
             self.show(CreatedSubscriptionSerializer, subscriptions.create_subscription(app, **fields))
         )
@@ -173,10 +190,16 @@ class SubscriptionViewSet(AppApiViewSet):
         subscriptions.delete_subscription(self._one(pk))
         return success(None)
 
-    @extend_schema(summary="List the event types", responses=answers(EventTypeSerializer, many=True))
+    @extend_schema(
+        summary="List the types that can be subscribed to", responses=answers(EventTypeSerializer, many=True)
+    )
     @action(detail=False)
     def events(self, request: Request) -> JsonResponse:
-        return success(EventTypeSerializer(EventType.objects.order_by("code"), many=True).data)
+        return success(
+            EventTypeSerializer(
+                catalogue.visible_to(self.caller).filter(archived=False).order_by("code"), many=True
+            ).data
+        )
 
     @extend_schema(summary="Replace the secret", request=NewSecretSerializer, responses=answers(Secret))
     @action(detail=True, methods=["post"], url_path="regenerate-secret")
@@ -198,11 +221,21 @@ class SubscriptionViewSet(AppApiViewSet):
     def ack(self, request: Request, pk: str) -> JsonResponse:
         return success({"acknowledged": pulls.acknowledge(self._one(pk), **self.arguments(AckSerializer))})
 
-    @extend_schema(summary="Send a test delivery", request=None, responses=answers(DeliveryId))
+    @extend_schema(summary="Send a test delivery", request=TestSerializer, responses=answers(DeliveryId))
     @action(detail=True, methods=["post"])
     def test(self, request: Request, pk: str) -> JsonResponse:
-        self.refuse_fields()
-        return success({"deliveryId": subscriptions.send_test(self._one(pk))})
+        return success(
+            {"deliveryId": subscriptions.send_test(self._one(pk), **self.arguments(TestSerializer))}
+        )
+
+    @extend_schema(
+        summary="Enable it, and send all that it has missed",
+        request=CatchUpSerializer,
+        responses=answers(JobId),
+    )
+    @action(detail=True, methods=["post"], url_path="catch-up")
+    def catch_up(self, request: Request, pk: str) -> JsonResponse:
+        return success({"jobId": jobs.catch_up(self._one(pk), **self.arguments(CatchUpSerializer)).pk})
 
     @extend_schema(
         summary="Retry the final failures of a span", request=SpanSerializer, responses=answers(JobId)
@@ -221,12 +254,14 @@ class SubscriptionViewSet(AppApiViewSet):
     @extend_schema(summary="Show a job", responses=answers(JobSerializer))
     @action(detail=True, url_path="jobs/(?P<job_id>[0-9]{1,18})")
     def job(self, request: Request, pk: str, job_id: str) -> JsonResponse:
-        return success(JobSerializer(found(self._one(pk).jobs.all(), "job", pk=job_id)).data)
+        job: Any = found(self._one(pk).jobs.all(), "job", pk=job_id)
+        job.progress = jobs.progress_of(job)
+        return success(JobSerializer(job).data)
 
     @extend_schema(summary="Say what became of an event, or why it wasn't sent", responses=answers(Fate))
-    @action(detail=True, url_path=f"events/(?P<event_id>{UUID_FORMAT})")
+    @action(detail=True, url_path=f"events/(?P<event_id>{EVENT_ID_FORMAT})")
     def event(self, request: Request, pk: str, event_id: str) -> JsonResponse:
-        subscription, event = self._one(pk), found(audiences.visible_to(self.caller), "event", uuid=event_id)
+        subscription, event = self._one(pk), found_event(self.caller, event_id)
         sent = deliveries.visible_to(self.caller).filter(event=event, endpoint_id=subscription.pk).last()
         why = explanations.of_delivery(sent) if sent else unsent.why_not_to(subscription, event)
         return success(Fate({"deliveryId": sent and sent.pk, "explanation": why}).data)
@@ -246,7 +281,7 @@ class SubscriptionViewSet(AppApiViewSet):
         return any(not shown.instance or shown.data.get(name) != self.peek()[name] for name in others)
 
     def _start_job(self, pk: str, kind: ReplayJob.Kind) -> JsonResponse:
-        return success({"jobId": replays.start_job(self._one(pk), kind, **self.arguments(SpanSerializer)).pk})
+        return success({"jobId": jobs.start_job(self._one(pk), kind, **self.arguments(SpanSerializer)).pk})
 
     def _one(self, pk: str) -> Subscription:
         return found(subscriptions.visible_to(self.caller), "subscription", pk=pk)

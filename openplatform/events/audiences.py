@@ -1,15 +1,21 @@
 """Whom an event was published for, and which events an app has a right to."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from django.db.models import CharField, Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Concat
 
-from openplatform.models import SiteGrant
+from openplatform.models import PLATFORM_ID, App, SiteGrant
 from webhooks.access import Caller
-from webhooks.models import Event
+from webhooks.db import clock
+from webhooks.models import Event, Task
 
-APP, SITE, TEST = "app:", "site:", "test:"
+APP, SITE, TEST, ABOUT = "app:", "site:", "test:", "about:"
+EVERYONE = "all:0"
+# Beyond so many conditions, looking each event's grant up is quicker.
+MOST_SPANS = 20
 
 
 def of_app(app_id: int) -> str:
@@ -25,9 +31,18 @@ def of_tests(app_id: int) -> str:
     return f"{TEST}{app_id}"
 
 
+def about(app_id: int) -> str:
+    """Of Hooklane's own events, which only the platform gets."""
+    return f"{ABOUT}{app_id}"
+
+
 def parts_of(audience: str) -> tuple[str, int]:
     kind, colon, number = audience.partition(":")
     return kind + colon, int(number)
+
+
+def needs_a_grant(app_id: int, audience: str) -> bool:
+    return audience.startswith(SITE) and app_id != PLATFORM_ID
 
 
 def granted(app_ids: Iterable[int]) -> set[tuple[int, str]]:
@@ -44,31 +59,55 @@ def withdrawn(app_id: int) -> set[str]:
 
 
 def held_by(app_id: int) -> list[str]:
-    return sorted([of_app(app_id), *(audience for _, audience in granted([app_id]))])
+    return sorted([of_app(app_id), EVERYONE, *(audience for _, audience in granted([app_id]))])
 
 
 def events_for(app_id: int) -> QuerySet[Event]:
-    """Its own, and those of each site that it holds now and also held when they were published."""
-    held = held_by(app_id)
-    if len(held) == 1:
-        return Event.objects.filter(audience=of_app(app_id))
-    held_then = (
-        SiteGrant.objects.annotate(audience=Concat(Value(SITE), "site_id", output_field=CharField()))
-        .filter(app_id=app_id, audience=OuterRef("audience"), granted_at__lte=OuterRef("created_at"))
-        .filter(Q(revoked_at=None) | Q(revoked_at__gt=OuterRef("created_at")))
-    )
-    events = Event.objects.filter(audience__in=held)
-    return events.filter(Q(audience=of_app(app_id)) | Exists(held_then))
+    """What its subscriptions may get, tests aside."""
+    if app_id == PLATFORM_ID:
+        return all_events().exclude(audience__startswith=TEST)
+    return Event.objects.filter(_for_app(app_id))
 
 
 def visible_to(caller: Caller) -> QuerySet[Event]:
-    if caller.tenant_id is None:
-        return all_events()
-    return events_for(caller.tenant_id) | Event.objects.filter(audience=of_tests(caller.tenant_id))
+    return all_events() if caller.tenant_id is None else of_app_with_tests(caller.tenant_id)
+
+
+def of_app_with_tests(app_id: int) -> QuerySet[Event]:
+    return Event.objects.filter(_for_app(app_id) | Q(audience=of_tests(app_id)))
+
+
+def named_for(app_id: int) -> list[str]:
+    """Those whose events have the app's client id."""
+    return [of_app(app_id), of_tests(app_id), about(app_id)]
 
 
 def all_events() -> QuerySet[Event]:
     """Those of app webhooks, as against those of tasks."""
-    return Event.objects.filter(
-        Q(audience__startswith=APP) | Q(audience__startswith=SITE) | Q(audience__startswith=TEST)
+    return Event.objects.exclude(audience__startswith=Task.AUDIENCE)
+
+
+def _for_app(app_id: int) -> Q:
+    """Its own, the broadcasts of its time, and those of each site that it holds now and also held then."""
+    born = App.with_deleted.filter(pk=app_id).values_list("created_at", flat=True).first() or clock.now()
+    grants = list(SiteGrant.objects.filter(app_id=app_id).values_list("site_id", "granted_at", "revoked_at"))
+    held = {site_id for site_id, _, revoked_at in grants if revoked_at is None}
+    # Most of an app's grants share their times.
+    sites_by_span = defaultdict(list)
+    for site_id, *span in grants:
+        if site_id in held:
+            sites_by_span[tuple(span)].append(of_site(site_id))
+    own = Q(audience=of_app(app_id)) | Q(audience=EVERYONE, created_at__gte=born)
+    if len(sites_by_span) > MOST_SPANS:
+        return own | Q(Exists(_grants_then(app_id)), audience__in=[of_site(site_id) for site_id in held])
+    for (since, until), sites in sites_by_span.items():
+        own |= Q(audience__in=sites, created_at__gte=since) & (Q(created_at__lt=until) if until else Q())
+    return own
+
+
+def _grants_then(app_id: int) -> QuerySet[Any]:
+    return (
+        SiteGrant.objects.annotate(audience=Concat(Value(SITE), "site_id", output_field=CharField()))
+        .filter(app_id=app_id, audience=OuterRef("audience"), granted_at__lte=OuterRef("created_at"))
+        .filter(Q(revoked_at=None) | Q(revoked_at__gt=OuterRef("created_at")))
     )

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -26,6 +27,7 @@ MAX_BATCH_BYTES = 16 * 2**20
 MAX_BATCH_EVENTS = 1000
 LONGEST_KEY = 255
 LONGEST_ORDERING_KEY = 256
+EVENT_ID_FORMAT = "[A-Za-z0-9_:-]{1,128}"
 
 
 class EventInput(Struct):
@@ -36,6 +38,12 @@ class EventInput(Struct):
     idempotency_key: str | None
     occurred_at: datetime | None
     ordering_key: str | None
+    event_id: str | None
+    broadcast: bool
+
+    @property
+    def may_repeat(self) -> bool:
+        return bool(self.idempotency_key or self.event_id)
 
 
 _Integer = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -49,6 +57,8 @@ class _Sent(Struct, rename="camel", forbid_unknown_fields=True):
     idempotency_key: Annotated[str, Meta(min_length=1, max_length=LONGEST_KEY)] | None = None
     occurred_at: str | None = None
     ordering_key: Annotated[str, Meta(min_length=1, max_length=LONGEST_ORDERING_KEY)] | _Integer | None = None
+    event_id: str | _Integer | None = None
+    broadcast: bool | None = None
 
 
 class _Batch(Struct, forbid_unknown_fields=True):
@@ -61,7 +71,7 @@ class Scope(Struct, rename="camel"):
 
 class Body(Struct, rename="camel", omit_defaults=True, kw_only=True):
     type: str
-    event_id: UUID
+    event_id: str
     client_id: str | None
     scope: Scope | None = None
     occurred_at: datetime
@@ -76,9 +86,19 @@ _ANY = msgspec.json.Decoder(Raw)
 
 def from_json(text: str | bytes | Raw, *, name: str = "body") -> EventInput:
     sent: _Sent = json_input.decode(_SENT, text, name=name)
-    if (sent.client_id is None) == (sent.site_id is None):
-        raise Invalid("client_id", "give either {} or {}", mentions=["client_id", "site_id"])
-    code, client_id = sent.type.strip(), None if sent.site_id else as_client_id(sent.client_id).strip()
+    if [sent.client_id, sent.site_id, sent.broadcast or None].count(None) != 2:
+        raise Invalid(
+            "client_id", "give one of {}, {} and {}", mentions=["client_id", "site_id", "broadcast"]
+        )
+    code, client_id = (
+        sent.type.strip(),
+        None if sent.client_id is None else as_client_id(sent.client_id).strip(),
+    )
+    event_id = None if sent.event_id is None else str(sent.event_id)
+    if event_id is not None and not re.fullmatch(EVENT_ID_FORMAT, event_id):
+        raise Invalid("event_id", "use 1 to 128 letters, digits and _ - :")
+    if sent.broadcast and sent.ordering_key is not None:
+        raise Invalid("ordering_key", "does not apply to a broadcast, which is outside every order")
     # An order's or a customer's number makes a natural key.
     ordering_key = None if sent.ordering_key is None else str(sent.ordering_key)
     for field, value in (
@@ -95,7 +115,15 @@ def from_json(text: str | bytes | Raw, *, name: str = "body") -> EventInput:
     except ValueError as error:
         raise Invalid("occurred_at", str(error)) from None
     return EventInput(
-        code, sent.data, client_id, sent.site_id, sent.idempotency_key, occurred_at, ordering_key
+        code,
+        sent.data,
+        client_id,
+        sent.site_id,
+        sent.idempotency_key,
+        occurred_at,
+        ordering_key,
+        event_id,
+        bool(sent.broadcast),
     )
 
 
@@ -149,7 +177,7 @@ def located(refusal: FieldRefusal, index: int) -> FieldRefusal:
 def render(given: EventInput, event_id: UUID, now: datetime) -> bytes:
     body = Body(
         type=given.type,
-        event_id=event_id,
+        event_id=given.event_id or str(event_id),
         client_id=given.client_id,
         scope=Scope(given.site_id) if given.site_id else None,
         occurred_at=given.occurred_at or aware(now).astimezone(UTC),

@@ -1,25 +1,26 @@
 """Publishing: an event is checked, routed and stored together with its deliveries."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
 
-from openplatform.events import audiences, catalogue, inputs, routing, schemas
+from openplatform.events import audiences, catalogue, inputs, routing, schemas, storing
 from openplatform.events.inputs import EventInput
+from openplatform.models import PLATFORM_ID
 from webhooks.db import clock
 from webhooks.db.statements import Statement
-from webhooks.engine.publishing import Outgoing, new_event_id, store
 from webhooks.engine.sql import NewEvent
 from webhooks.errors import Conflict, FieldRefusal, Invalid, TooLarge
 from webhooks.models import Event
 
 # All that a publish has to read, in one round trip. The versions say whether what is cached still holds.
-_LOOK_UP = Statement("""
-    SELECT 'type', code, 0, schema_version FROM openplatform_eventtype WHERE code = ANY(:codes)
+_LOOK_UP = Statement(f"""
+    SELECT CASE WHEN archived THEN 'archived' ELSE 'type' END, code, 0, schema_version
+    FROM openplatform_eventtype WHERE code = ANY(:codes)
     UNION ALL
     SELECT 'app', client_id, id, routes_version FROM openplatform_app
     WHERE client_id = ANY(:client_ids) AND deleted_at IS NULL
@@ -27,11 +28,14 @@ _LOOK_UP = Statement("""
     SELECT 'site', CAST(site_id AS text), app.id, routes_version
     FROM openplatform_sitegrant JOIN openplatform_app AS app ON app.id = app_id
     WHERE site_id = ANY(:site_ids) AND revoked_at IS NULL AND deleted_at IS NULL
+    UNION ALL
+    SELECT 'platform', '', {PLATFORM_ID}, routes_version FROM openplatform_platform
 """)
 
 
 class Published(NamedTuple):
-    event_id: UUID
+    # Text where it is the publisher's own.
+    event_id: UUID | str
     duplicate: bool
 
 
@@ -44,8 +48,10 @@ def publish(
     idempotency_key: str | None = None,
     occurred_at: datetime | None = None,
     ordering_key: str | int | None = None,
+    event_id: str | int | UUID | None = None,
+    broadcast: bool = False,
 ) -> Published:
-    """Publishes to one app or one site, inside the caller's transaction if there is one.
+    """Publishes to one app, one site or all apps, inside the caller's transaction if there is one.
 
     `data` is any value that JSON can hold, or bytes of JSON, which arrive unchanged.
     Raises `Invalid` or `Conflict`, and then stores nothing.
@@ -58,6 +64,8 @@ def publish(
         idempotency_key=idempotency_key,
         occurred_at=occurred_at,
         ordering_key=ordering_key,
+        event_id=event_id,
+        broadcast=broadcast,
     )
     return publish_inputs([given], name_index=False)[0]
 
@@ -83,21 +91,20 @@ def publish_inputs(batch: Sequence[EventInput], *, name_index: bool) -> list[Pub
     directory, now = _Directory(batch), clock.utc_now()
     index = 0
     try:
-        outgoing = []
+        addressed = []
         for index, given in enumerate(batch):  # noqa: B007 (it names the event at fault)
-            outgoing.append(directory.address(given, now))
-        # Only a key can turn out to conflict, and that must not spoil the caller's transaction.
-        with transaction.atomic(savepoint=any(given.idempotency_key for given in batch)):
-            stored = store(outgoing)
-            firsts = _firsts([item.event for item, ids in zip(outgoing, stored, strict=True) if ids is None])
+            addressed.append(directory.address(given, now))
+        events = [one.outgoing.event for one in addressed]
+        # Only a repeat can turn out to conflict, and that must not spoil the caller's transaction.
+        with transaction.atomic(savepoint=any(given.may_repeat for given in batch)):
+            are_new = storing.store_all(addressed)
+            firsts = _firsts([event for event, is_new in zip(events, are_new, strict=True) if not is_new])
             published = []
-            for index, (event, _) in enumerate(outgoing):
-                if stored[index] is None:
-                    published.append(
-                        _repeat(batch[index], firsts.get((event.audience, event.idempotency_key)))
-                    )
+            for index, event in enumerate(events):
+                if are_new[index]:
+                    published.append(Published(event.own_id or event.uuid, duplicate=False))
                 else:
-                    published.append(Published(event.uuid, duplicate=False))
+                    published.append(_repeat(batch[index], event, firsts))
             return published
     except FieldRefusal as refusal:
         raise (inputs.located(refusal, index) if name_index else refusal) from None
@@ -108,6 +115,7 @@ class _Directory:
 
     def __init__(self, batch: Sequence[EventInput]) -> None:
         self.schema_versions: dict[str, int] = {}
+        self.archived: set[str] = set()
         self.app_ids: dict[str, int] = {}
         self.site_apps: dict[int, list[int]] = defaultdict(list)
         versions = {}
@@ -118,53 +126,62 @@ class _Directory:
         ):
             if kind == "type":
                 self.schema_versions[name] = version
-                continue
-            versions[app_id] = version
-            if kind == "app":
-                self.app_ids[name] = app_id
+            elif kind == "archived":
+                self.archived.add(name)
             else:
-                self.site_apps[int(name)].append(app_id)
+                versions[app_id] = version
+                if kind == "app":
+                    self.app_ids[name] = app_id
+                elif kind == "site":
+                    self.site_apps[int(name)].append(app_id)
         self.routers = routing.routers(versions)
 
-    def address(self, given: EventInput, now: datetime) -> Outgoing:
-        if given.type not in self.schema_versions:
-            raise catalogue.unknown_type("type", given.type)
-        if schema_version := self.schema_versions[given.type]:
-            schemas.check_data(given.type, schema_version, bytes(given.data))
-        if given.site_id:
+    def address(self, given: EventInput, now: datetime) -> storing.Addressed:
+        self._check_type(given)
+        if given.broadcast:
+            audience, app_ids = audiences.EVERYONE, []
+        elif given.site_id:
             audience, app_ids = audiences.of_site(given.site_id), self.site_apps[given.site_id]
         elif app_id := self.app_ids.get(given.client_id or ""):
             audience, app_ids = audiences.of_app(app_id), [app_id]
         else:
             raise Invalid("client_id", f"there is no app {given.client_id!r}")
-        event_id = new_event_id()
-        body = inputs.render(given, event_id, now)
-        return Outgoing(
-            NewEvent(event_id, given.type, audience, given.idempotency_key, body, given.ordering_key),
-            [route for app_id in app_ids for route in self.routers[app_id].routes(given.type, given.data)],
-        )
+        routers = {pk: self.routers[pk] for pk in (*app_ids, PLATFORM_ID) if pk in self.routers}
+        return storing.address(given, audience, routers, now)
+
+    def _check_type(self, given: EventInput) -> None:
+        if given.type in self.archived:
+            raise Invalid("type", f"{given.type} is archived")
+        if given.type in catalogue.OWN:
+            raise Invalid("type", f"only Hooklane raises {given.type}")
+        if given.type not in self.schema_versions:
+            raise catalogue.unknown_type("type", given.type)
+        if schema_version := self.schema_versions[given.type]:
+            schemas.check_data(given.type, schema_version, bytes(given.data))
 
 
-def _firsts(repeats: Sequence[NewEvent]) -> dict[tuple[str, str | None], bytes | memoryview]:
-    """The bodies that were first stored under these events' keys."""
+def _firsts(repeats: Sequence[NewEvent]) -> dict[Hashable, Event]:
+    """The events that were first stored under these ones' ids and keys, by both."""
     keys = defaultdict(list)
     for event in repeats:
-        keys[event.audience].append(event.idempotency_key)
-    return {
-        (audience, key): body
-        for audience, its_keys in keys.items()
-        for key, body in Event.objects.filter(audience=audience, idempotency_key__in=its_keys).values_list(
-            "idempotency_key", "body"
-        )
-    }
+        if event.idempotency_key:
+            keys[event.audience].append(event.idempotency_key)
+    found: dict[Hashable, Event] = {}
+    for audience, its_keys in keys.items():
+        for first in Event.objects.filter(audience=audience, idempotency_key__in=its_keys):
+            found[audience, first.idempotency_key] = first
+    if uuids := [event.uuid for event in repeats if event.own_id]:
+        found |= {first.uuid: first for first in Event.objects.filter(uuid__in=uuids)}
+    return found
 
 
-def _repeat(given: EventInput, stored: bytes | memoryview | None) -> Published:
-    if stored is None:
-        raise Conflict("idempotency_key", "its first event was pruned just now; publish again")
-    first = inputs.read_body(stored)
-    if first.type != given.type or first.data != given.data:
-        raise Conflict(
-            "idempotency_key", f"already used for event {first.event_id}, with another type or data"
-        )
-    return Published(first.event_id, duplicate=True)
+def _repeat(given: EventInput, event: NewEvent, firsts: Mapping[Hashable, Event]) -> Published:
+    field = "event_id" if event.uuid in firsts or not event.idempotency_key else "idempotency_key"
+    first = firsts.get(event.uuid) or firsts.get((event.audience, event.idempotency_key))
+    if first is None:
+        raise Conflict(field, "its first event was removed just now; publish again")
+    if first.audience != event.audience:
+        raise Conflict(field, "already used for an event of another app or site")
+    if first.type != given.type or inputs.read_body(first.body).data != given.data:
+        raise Conflict(field, f"already used for event {first.public_id}, with another type or data")
+    return Published(first.own_id or first.uuid, duplicate=True)

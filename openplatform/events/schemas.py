@@ -34,13 +34,13 @@ def checked_schema(given: Any) -> Any:
     if not isinstance(given, dict | bool):
         raise Invalid("schema", "must be a JSON Schema object")
     schema = validation.apply(validation.json_value, given, "schema")
-    if fault := _find_fault(json.dumps(schema), None):
+    if fault := find_fault(json.dumps(schema), None):
         raise Invalid("schema", fault[1], path=fault[0])
     return schema
 
 
 def check_data(code: str, schema_version: int, data: bytes) -> None:
-    if fault := _find_fault(_stored_schema(code, schema_version), data):
+    if fault := find_fault(_stored_schema(code, schema_version), data):
         raise Invalid("data", f"{fault[1]} (the schema of {code})", path=fault[0])
 
 
@@ -50,7 +50,7 @@ def _stored_schema(code: str, schema_version: int) -> str:
     return json.dumps(True if schema is None else schema)
 
 
-def _find_fault(schema: str, data: bytes | None) -> tuple[str, str] | None:
+def find_fault(schema: str, data: bytes | None) -> tuple[str, str] | None:
     idle = _idle_checkers(os.getpid())
     checker = idle.get()
     try:

@@ -36,8 +36,8 @@ def compose(app: App, notices: QuerySet[Notice]) -> EmailMessage | None:
         headlines.append(f"{counted(len(disabled), 'subscription')} disabled")
         lines += ["Disabled automatically:", *(f"  {named(pk)}" for pk in disabled), ""]
         lines += [
-            "A disabled subscription gets no events. Mend its receiver, enable it, and then call",
-            "POST /api/app-webhooks/{id}/recover and /replay-missed to catch up.",
+            "A disabled subscription gets no events. Mend its receiver, and then call",
+            "POST /api/app-webhooks/{id}/catch-up, which enables it and sends all that it has missed.",
             "",
         ]
     if groups:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from openplatform.events.catalogue import MAX_TOPICS
 from openplatform.models import Subscription
 from openplatform.subscriptions import receivers, rules
 from webhooks import exact_json, json_input, validation
@@ -41,9 +40,9 @@ def _arguments(setting: Any) -> dict[str, Any]:
 
 
 def _check(setting: Any) -> None:
-    # Types are in the database, which start-up doesn't read.
-    members = rules.FIELDS | {"events": validation.list_of(validation.string, MAX_TOPICS)}
-    del members["name"], members["url"]
+    members = {
+        name: rule for name, rule in rules.FIELDS.items() if name not in ("name", "url", "external_id")
+    }
     try:
         fields = validation.object_of(members)(
             {camel_case(name): one for name, one in _arguments(setting).items()}

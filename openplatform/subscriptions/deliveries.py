@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 
+from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models.functions import Length
 
+from openplatform import lookups
 from openplatform.events import audiences
 from openplatform.models import App, Subscription
 from webhooks import validation
 from webhooks.access import Caller
 from webhooks.engine import transitions
+from webhooks.engine.removal import hold_events
+from webhooks.engine.sql import NewDelivery
 from webhooks.errors import Invalid
 from webhooks.models import Delivery, Endpoint, Event
 
 MOST_RETRIED_AT_ONCE = 100
+REMOVED = "the delivery has just been removed"
 
 
 def visible_to(caller: Caller) -> QuerySet[Delivery]:
@@ -37,7 +43,7 @@ def visible_to(caller: Caller) -> QuerySet[Delivery]:
 
 def retry(delivery: Delivery) -> None:
     row = Delivery.objects.filter(pk=delivery.pk)
-    obstacle = dict(_obstacles(row)).get(delivery.pk, Invalid("id", "the delivery has just been removed"))
+    obstacle = dict(_obstacles(row)).get(delivery.pk, Invalid("id", REMOVED))
     if obstacle or not transitions.retry(row):
         raise obstacle or Invalid("status", "the delivery is already being retried")
 
@@ -51,17 +57,35 @@ def retry_many(among: QuerySet[Delivery], *, ids: Iterable[int]) -> int:
     return len(transitions.retry(Delivery.objects.filter(pk__in=free)))
 
 
-def _obstacles(deliveries: QuerySet[Delivery]) -> Iterable[tuple[int, Invalid | None]]:
+def resend(delivery: Delivery | int) -> int:
+    """A finished one gets a new delivery, and one that waits for a retry that attempt now. Returns its id."""
+    pk = validation.apply(lookups.delivery, delivery, "delivery").pk
+    row = Delivery.objects.filter(pk=pk)
+    with transaction.atomic():
+        hold_events(list(row.values_list("event_id", flat=True)))
+        if obstacle := dict(_obstacles(row, any_state=True)).get(pk, Invalid("id", REMOVED)):
+            raise obstacle
+        if transitions.send_now(pk):
+            return pk
+        old = row.select_related("endpoint").annotate(size=Length("event__body")).get()
+        if old.state in Delivery.UNFINISHED:
+            raise Invalid("status", "the delivery is queued or being sent already")
+        route = old.endpoint_id, old.endpoint.queue_id, old.tenant_id, old.profile
+        new = NewDelivery(old.event_id, old.event_type, old.size, *route, old.is_test, resend_of=pk)
+        return transitions.enqueue([new], priority=transitions.Priority.MANUAL)[0]
+
+
+def _obstacles(
+    deliveries: QuerySet[Delivery], *, any_state: bool = False
+) -> Iterable[tuple[int, Invalid | None]]:
     rows = list(deliveries.values_list("pk", "state", "endpoint__status", "tenant_id", "event__audience"))
-    granted = audiences.granted(
-        {app_id for *_, app_id, audience in rows if audience.startswith(audiences.SITE)}
-    )
+    granted = audiences.granted({row[3] for row in rows if audiences.needs_a_grant(*row[3:])})
     for pk, state, status, app_id, audience in rows:
-        if state != Delivery.State.FAILED:
+        if state != Delivery.State.FAILED and not any_state:
             yield pk, Invalid("status", "only a delivery that has finally failed can be retried")
         elif status != Endpoint.Status.ENABLED:
             yield pk, Invalid("status", f"the subscription is {status}")
-        elif audience.startswith(audiences.SITE) and (app_id, audience) not in granted:
+        elif audiences.needs_a_grant(app_id, audience) and (app_id, audience) not in granted:
             yield pk, Invalid("site_id", "the app no longer has the grant for this event's site")
         else:
             yield pk, None

@@ -3,14 +3,12 @@
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Min, QuerySet
+from django.db.models import Min, Q, QuerySet
 
-from openplatform.events import routing
-from openplatform.models import ReplayJob, Subscription
-from openplatform.subscriptions import replays
+from openplatform.models import Subscription
+from openplatform.subscriptions import jobs
 from webhooks.db import clock
-from webhooks.engine import endpoints
-from webhooks.models import Delivery, Endpoint
+from webhooks.models import Delivery
 
 # An event may be accepted a little before the disabling, and be routed after it.
 MARGIN = timedelta(minutes=1)
@@ -21,23 +19,23 @@ def auto_disabled(since: datetime, until: datetime | None = None) -> QuerySet[Su
 
 
 def restore(*, since: datetime, until: datetime | None = None) -> list[Subscription]:
-    """Enables those that were auto-disabled in the span, and queues what they failed or missed since."""
-    since, until = replays.checked_span(since, until, clock.now())
-    chosen = auto_disabled(since, until)
-    # A delivery that failed in the span may be of an event from hours before it.
+    """Catches up each subscription that was auto-disabled in the span, or had a final failure in it.
+
+    One that its owner has disabled stays so.
+    """
+    since, until = jobs.checked_span(since, until, clock.now())
     failed = Delivery.objects.filter(
-        endpoint__in=chosen.values("pk"), state=Delivery.State.FAILED, finished_at__gte=since
+        profile=Subscription.PROFILE, state=Delivery.State.FAILED, is_test=False, finished_at__gte=since
     )
+    in_span = failed.filter(finished_at__lte=until or clock.now()).values("endpoint_id")
+    hit = Subscription.objects.filter(Q(pk__in=auto_disabled(since, until)) | Q(pk__in=in_span))
+    chosen = list(hit.exclude(status=Subscription.Status.DISABLED, auto_disabled_at=None).order_by("pk"))
+    # A delivery that failed in the span may be of an event from hours before it.
     oldest_failed = dict(failed.values_list("endpoint_id").annotate(Min("event__created_at")))
     with transaction.atomic():
-        subscriptions = list(chosen)
-        endpoints.enable(Endpoint.objects.filter(pk__in=chosen.values("pk")))
-        routing.note_change({subscription.app_id for subscription in subscriptions})
-        for subscription in subscriptions:
-            assert subscription.auto_disabled_at
-            missed_since = max(subscription.auto_disabled_at - MARGIN, subscription.created_at)
-            failed_since = min(oldest_failed.get(subscription.pk, since), since)
-            subscription.status = Subscription.Status.ENABLED
-            replays.start_job(subscription, ReplayJob.Kind.RECOVER, since=failed_since)
-            replays.start_job(subscription, ReplayJob.Kind.REPLAY_MISSED, since=missed_since)
-    return subscriptions
+        for subscription in chosen:
+            missed_since = max(since - MARGIN, subscription.created_at)
+            jobs.catch_up(
+                subscription, since=min(oldest_failed.get(subscription.pk, missed_since), missed_since)
+            )
+    return chosen

@@ -1,12 +1,12 @@
 """How app webhooks are sent and retried."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from openplatform.events import audiences, routing
-from openplatform.models import Subscription
+from openplatform.events import audiences, catalogue, own_events, routing
+from openplatform.models import PLATFORM_ID, Subscription
 from openplatform.notices import notices
 from openplatform.subscriptions import templates
 from webhooks import exact_json
@@ -84,6 +84,11 @@ class AppProfile(Profile):
             headers |= signing.sign(scheme, keys, message.event_id, now, body)
         return headers, body
 
+    def body(self, event_body: bytes, style: str, options: dict[str, Any]) -> bytes:
+        if "body_template" not in options:
+            return event_body
+        return templates.render(templates.compiled(options["body_template"]), event_body)
+
     def is_permanent(self, target: Target, reply: Reply) -> bool:
         if _fit(target).is_tolerant:
             return False
@@ -101,7 +106,9 @@ class AppProfile(Profile):
         return reply.status == 410 and is_standard and not _fit(target).is_tolerant
 
     def refusals(self, deliveries: Sequence[LeasedDelivery]) -> dict[int, str]:
-        for_sites = [one for one in deliveries if one.message.audience.startswith(audiences.SITE)]
+        for_sites = [
+            one for one in deliveries if audiences.needs_a_grant(one.target.tenant_id, one.message.audience)
+        ]
         if not for_sites:
             return {}
         granted = audiences.granted({one.target.tenant_id for one in for_sites})
@@ -115,9 +122,18 @@ class AppProfile(Profile):
         return routing.note_change_unless_busy(target.tenant_id)
 
     def report_failures(self, failures: Sequence[FinalFailure]) -> None:
+        failures = [one for one in failures if one.delivery.target.tenant_id != PLATFORM_ID]
         if pulled := {one.delivery.target.id for one in failures if not one.delivery.target.url}:
             # What a developer's laptop missed is not worth a mail to the app's owner.
             temporary = Subscription.objects.filter(pk__in=pulled, idle_seconds__isnull=False)
             ids = set(temporary.values_list("pk", flat=True))
             failures = [one for one in failures if one.delivery.target.id not in ids]
         notices.store(failures)
+        own_events.raise_all(event for failure in failures for event in _own_events(failure))
+
+
+def _own_events(failure: FinalFailure) -> Iterator[own_events.OwnEvent]:
+    target, delivery_id = failure.delivery.target, failure.delivery.entry.delivery_id
+    yield own_events.about_subscription(catalogue.DELIVERY_FAILED, target, deliveryId=delivery_id)
+    if failure.disabled_endpoint:
+        yield own_events.about_subscription(catalogue.DISABLED, target, automatic=True)

@@ -9,9 +9,10 @@ from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 
-from openplatform.models import MASK, masked_auth
+from openplatform.models import masked_auth
 from openplatform.subscriptions.templates import PLACEHOLDER
 from webhooks import validation
+from webhooks.credentials import MASK
 from webhooks.errors import Invalid, Missing
 from webhooks.transport import tls
 from webhooks.transport.headers import check_name, clean_header_value

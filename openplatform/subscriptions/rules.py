@@ -6,17 +6,20 @@ from typing import Any
 from openplatform import lookups
 from openplatform.events import catalogue
 from openplatform.events.filters.rule import checked_filter
-from openplatform.models import MASK, Subscription
+from openplatform.models import Subscription
 from openplatform.subscriptions import receivers
 from openplatform.subscriptions.profile import OWN_HEADERS
 from openplatform.subscriptions.templates import checked_template
 from webhooks import validation
+from webhooks.access import as_client_id
 from webhooks.conf import conf
+from webhooks.credentials import MASK
 from webhooks.errors import Invalid, Missing
 from webhooks.transport import signing
 from webhooks.transport.headers import clean_headers
 from webhooks.validation import Rule, integer, naming, nullable, one_of
 
+LONGEST_EXTERNAL_ID = 255
 MAX_CONCURRENCY = 10_000
 MAX_RATE_LIMIT = 100_000
 MAX_OVERLAP_SECONDS = 30 * 24 * 3600
@@ -29,6 +32,7 @@ STATUSES = [Subscription.Status.ENABLED.value, Subscription.Status.DISABLED.valu
 FIELDS: dict[str, Rule] = {
     "name": validation.text(validation.LONGEST_NAME),
     "url": lambda value: "" if value in (None, "") else validation.url(value),
+    "external_id": nullable(lambda value: validation.text(LONGEST_EXTERNAL_ID)(as_client_id(value))),
     "sign_mode": one_of(Subscription.SignMode.values),
     "events": catalogue.checked_topics,
     "filter": checked_filter,
@@ -47,7 +51,9 @@ FIELDS: dict[str, Rule] = {
     "idle_seconds": nullable(integer(*IDLE_SECONDS)),
 }
 ARGUMENTS: dict[str, Rule] = FIELDS | {
-    "client_id": lookups.app,
+    "client_id": nullable(lookups.app),
+    "all_apps": validation.boolean,
+    "type": nullable(validation.text(128)),
     "subscription": lookups.subscription,
     "secret": lambda value: signing.generate_secret() if value is None else validation.secret(value),
     "overlap_seconds": integer(0, MAX_OVERLAP_SECONDS, note=" (30 days)"),

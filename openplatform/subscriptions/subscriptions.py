@@ -1,33 +1,27 @@
 """Everything that can be done to a subscription. Every door calls these, and `rules` checks each argument."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from msgspec import UNSET
 
 from openplatform import lookups
-from openplatform.events import audiences, catalogue, inputs, routing
+from openplatform.events import audiences, catalogue, inputs, own_events, routing, storing
 from openplatform.models import App, Subscription
-from openplatform.subscriptions import receivers, rules, secrets
+from openplatform.subscriptions import building, rules, secrets
 from openplatform.subscriptions.defaults import with_defaults
+from webhooks import exact_json
 from webhooks.access import Caller
-from webhooks.conf import conf
-from webhooks.credentials import Credentials
+from webhooks.credentials import Undecryptable
 from webhooks.db import clock
 from webhooks.engine import endpoints
-from webhooks.engine.publishing import Outgoing, new_event_id, store
-from webhooks.engine.sql import NewEvent
-from webhooks.errors import Invalid
+from webhooks.engine.publishing import Outgoing, store
+from webhooks.errors import Conflict, Invalid
 from webhooks.models import Endpoint, Queue
 from webhooks.validation import Omittable, checked, naming
-
-_UNMASKERS: dict[str, Any] = {
-    "headers": rules.unmasked_headers,
-    "auth": receivers.unmasked_auth,
-    "tls": receivers.unmasked_tls,
-}
 
 
 def visible_to(caller: Caller) -> QuerySet[Subscription]:
@@ -35,11 +29,13 @@ def visible_to(caller: Caller) -> QuerySet[Subscription]:
 
 
 def create_subscription(
-    client_id: App | str | int,
+    client_id: App | str | int | None = None,
     *,
+    all_apps: bool = False,
     name: str,
     url: str | None = None,
     secret: str | None = None,
+    external_id: Omittable[str | int | None] = UNSET,
     sign_mode: Omittable[str] = UNSET,
     events: Omittable[Iterable[str]] = UNSET,
     filter: Omittable[dict[str, Any] | None] = UNSET,
@@ -58,22 +54,15 @@ def create_subscription(
 ) -> Subscription:
     """Without a `secret`, one is made up. The result has it as `secret`."""
     given = checked(rules.ARGUMENTS, with_defaults({k: v for k, v in locals().items() if v is not UNSET}))
-    app = given.pop("client_id")
-    subscription = Subscription(
-        app=app, tenant_id=app.pk, profile=Subscription.PROFILE, queue=Queue(tenant_id=app.pk)
-    )
-    _assign(subscription, given | secrets.keys_for(given["sign_mode"], given["secret"]))
-    with transaction.atomic():
-        # This locks the app, so that creations take turns at the limit.
-        routing.note_change([app.pk])
-        if app.subscriptions.count() >= conf().max_subscriptions:
-            raise Invalid(
-                "client_id", f"the app has reached its limit of {conf().max_subscriptions:,} subscriptions"
-            )
-        subscription.queue.save()
-        subscription.created_at = subscription.updated_at = clock.now()
-        subscription.save()
-    return subscription
+    subscription = building.new_subscription(given.pop("client_id"), given)
+    _check_topics(subscription.events, subscription)
+    with _unique_external_id(given):
+        try:
+            building.insert([subscription])
+        except Invalid as refusal:
+            refusal.index = None
+            raise
+        return Subscription.objects.select_related("app", "queue").get(pk=subscription.pk)
 
 
 def update_subscription(
@@ -81,6 +70,7 @@ def update_subscription(
     *,
     name: Omittable[str] = UNSET,
     url: Omittable[str | None] = UNSET,
+    external_id: Omittable[str | int | None] = UNSET,
     sign_mode: Omittable[str] = UNSET,
     events: Omittable[Iterable[str]] = UNSET,
     filter: Omittable[dict[str, Any] | None] = UNSET,
@@ -99,27 +89,71 @@ def update_subscription(
 ) -> Subscription:
     """Changes only what is given. Returns a fresh copy."""
     given = checked(rules.ARGUMENTS, locals())
-    new_status = given.pop("status", None)
-    with transaction.atomic():
-        subscription = _locked(given.pop("subscription"))
-        if given.get("url") in (subscription.url_or_masked, subscription.masked_url):
-            del given["url"]
-        if "sign_mode" in given:
-            given |= secrets.keys_on_turning_to(given["sign_mode"], subscription.credentials)
-        given |= _left_behind(subscription, given)
-        if "url" in given:
-            endpoints.start_afresh(subscription)
-        limits = _assign(subscription, given)
-        subscription.updated_at = clock.now()
-        subscription.save()
-        if limits:
-            endpoints.change_limits(subscription, **limits)
-        if new_status:
-            switch = endpoints.enable if new_status == Endpoint.Status.ENABLED else endpoints.disable
-            switch(Endpoint.objects.filter(pk=subscription.pk))
-        routing.note_change([subscription.app_id])
+    with _unique_external_id(given):
+        subscription = locked(given.pop("subscription"))
+        _check_topics(
+            [topic for topic in given.get("events", []) if topic not in subscription.events], subscription
+        )
+        change(subscription, given)
         subscription.refresh_from_db()
     return subscription
+
+
+def change(subscription: Subscription, given: dict[str, Any]) -> None:
+    """Takes checked arguments, in a transaction that has locked the subscription."""
+    new_status, before, old_url = given.get("status"), _settings_of(subscription), subscription.url_or_masked
+    limits = _apply(subscription, given)
+    if subscription.url_or_masked != old_url:
+        endpoints.start_afresh(subscription)
+    subscription.updated_at = clock.now()
+    subscription.save()
+    if limits:
+        endpoints.change_limits(subscription, **limits)
+    is_switched, itself = (
+        new_status not in (None, subscription.status),
+        Endpoint.objects.filter(pk=subscription.pk),
+    )
+    disables = is_switched and new_status == Endpoint.Status.DISABLED
+    if is_switched:
+        (endpoints.disable if disables else endpoints.enable)(itself)
+    routing.note_change([subscription.tenant_id])
+    if _settings_of(subscription) != before or (is_switched and not disables):
+        _tell_the_platform(catalogue.UPDATED, subscription)
+    if disables:
+        _tell_the_platform(catalogue.DISABLED, subscription, automatic=False)
+
+
+def would_change(scratch_copy: Subscription, given: Mapping[str, Any]) -> bool:
+    before = _settings_of(scratch_copy)
+    _apply(scratch_copy, given)
+    return _settings_of(scratch_copy) != before or given.get("status") not in (None, scratch_copy.status)
+
+
+def _apply(subscription: Subscription, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """All but the status. Returns what belongs to its queue, and saves nothing."""
+    given = {name: value for name, value in arguments.items() if name != "status"}
+    if given.get("url") in (subscription.url_or_masked, subscription.masked_url):
+        del given["url"]
+    if "secret" in given:
+        given |= secrets.keys_for(given.get("sign_mode", subscription.sign_mode), given["secret"])
+        given |= {"previous_secret": "", "previous_private_key": "", "previous_until": 0}
+    elif "sign_mode" in given:
+        given |= secrets.keys_on_turning_to(given["sign_mode"], subscription.credentials)
+    return building.assign(subscription, given | building.left_behind(subscription, given))
+
+
+def _settings_of(subscription: Subscription) -> str:
+    """Equal where nothing that can be set differs, the status aside."""
+    try:
+        credentials: Any = subscription.credentials
+    except Undecryptable:
+        credentials = subscription.sealed_credentials
+    plain = [
+        getattr(subscription, name)
+        for name in rules.FIELDS
+        if name not in ("url", "status", "headers", "auth", "tls")
+    ]
+    return exact_json.dumps([credentials, subscription.masked_url, plain])
 
 
 def regenerate_secret(
@@ -128,65 +162,64 @@ def regenerate_secret(
     """Returns the new secret. For `overlap_seconds`, requests are signed with the old one too."""
     given = checked(rules.ARGUMENTS, locals())
     with transaction.atomic():
-        subscription = _locked(given["subscription"])
+        subscription = locked(given["subscription"])
         secrets.rotate(subscription, given["secret"], overlap_seconds)
         subscription.updated_at = clock.now()
         subscription.save(update_fields=["sealed_credentials", "key_id", "updated_at"])
+        _tell_the_platform(catalogue.UPDATED, subscription)
     return str(subscription.secret)
 
 
 def delete_subscription(subscription: Subscription | int) -> None:
-    row = checked(rules.ARGUMENTS, locals())["subscription"]
+    given = checked(rules.ARGUMENTS, locals())
     with transaction.atomic():
+        row = locked(given["subscription"])
         endpoints.delete(Endpoint.objects.filter(pk=row.pk))
+        Subscription.forget([row.pk])
         endpoints.close(Queue.objects.filter(pk=row.queue_id))
-        routing.note_change([row.app_id])
+        routing.note_change([row.tenant_id])
+        _tell_the_platform(catalogue.DELETED, row)
 
 
-def send_test(subscription: Subscription | int) -> int:
-    """Returns the delivery's id."""
-    row = checked(rules.ARGUMENTS, locals())["subscription"]
+def send_test(subscription: Subscription | int, *, type: str | None = None) -> int:
+    """With a `type`, it sends that type's example. Returns the delivery's id."""
+    given = checked(rules.ARGUMENTS, locals())
+    row, code = given["subscription"], given["type"] or catalogue.TEST
     data = {"message": "This is a test delivery.", "subscriptionId": row.pk}
-    given = inputs.from_python(type=catalogue.TEST, data=data, client_id=row.client_id)
-    event_id = new_event_id()
-    body = inputs.render(given, event_id, clock.utc_now())
-    event = NewEvent(event_id, given.type, audiences.of_tests(row.app_id), None, body)
-    [delivery_ids] = store([Outgoing(event, [routing.rule_of(row).route])], is_test=True)
-    assert delivery_ids
-    return delivery_ids[0]
+    if code != catalogue.TEST:
+        data = catalogue.example_of(code, all_apps=row.all_apps)
+    sample = inputs.from_python(
+        type=code, data=exact_json.dumps(data).encode(), client_id=row.client_id, broadcast=row.all_apps
+    )
+    event = storing.address(sample, audiences.of_tests(row.tenant_id), {}, clock.utc_now()).outgoing.event
+    [stored] = store([Outgoing(event, [routing.rule_of(row).route])], is_test=True)
+    assert stored
+    return stored.delivery_ids[0]
 
 
-def _locked(subscription: Subscription) -> Subscription:
+def _check_topics(topics: list[str], subscription: Subscription) -> None:
+    catalogue.check_can_subscribe(topics, catalogue.open_types(topics), all_apps=subscription.all_apps)
+
+
+def _tell_the_platform(code: str, subscription: Subscription, **data: Any) -> None:
+    own_events.raise_all([own_events.about_subscription(code, subscription, **data)])
+
+
+@contextmanager
+def _unique_external_id(given: Mapping[str, Any]) -> Iterator[None]:
+    """A transaction."""
+    external_id = given.get("external_id")
+    try:
+        with transaction.atomic():
+            yield
+    except IntegrityError:
+        if external_id is None:
+            raise
+        raise Conflict("external_id", f"another subscription of this app has {external_id!r}") from None
+
+
+def locked(subscription: Subscription) -> Subscription:
     """A fresh copy. Every caller takes its locks in this order: endpoint, queue, app."""
     list(Endpoint.objects.filter(pk=subscription.pk).select_for_update(no_key=True).values_list("pk"))
     with naming("subscription"):
         return lookups.subscription(subscription)
-
-
-def _left_behind(subscription: Subscription, given: Mapping[str, Any]) -> dict[str, Any]:
-    """What belongs only to the sign mode or the transport that it is leaving, unless that is given anew."""
-    removed: dict[str, Any] = {}
-    leaves_custom = given.get("sign_mode", Subscription.SignMode.CUSTOM) != Subscription.SignMode.CUSTOM
-    if leaves_custom and given.get("signature") in (None, subscription.signature):
-        removed["signature"] = None
-    if given.get("transport") == rules.PULL and subscription.masked_url and "url" not in given:
-        removed["url"] = ""
-    return removed
-
-
-def _assign(subscription: Subscription, given: dict[str, Any]) -> dict[str, Any]:
-    """Each field goes to the model that declares it. Returns those of the queue, and saves nothing."""
-    for name, unmasked in _UNMASKERS.items():
-        if name in given:
-            given[name] = unmasked(given[name], getattr(subscription.credentials, name))
-    if "transport" in given and (pulled := given.pop("transport") == rules.PULL) != subscription.queue.pulled:
-        given["pulled"] = pulled
-    limits = {field.name: given.pop(field.name) for field in Queue._meta.fields if field.name in given}
-    for name, value in limits.items():
-        setattr(subscription.queue, name, value)
-    if credentials := {name: given.pop(name) for name in Credentials.__struct_fields__ if name in given}:
-        subscription.change_credentials(**credentials)
-    for name, value in given.items():
-        setattr(subscription, name, value)
-    rules.check_together(subscription)
-    return limits

@@ -1,23 +1,29 @@
 """Why an event has no delivery to a subscription. No record of that is kept, so it is worked out from how
 the subscription is set now."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from openplatform.events import audiences, catalogue, inputs, routing
-from openplatform.models import SiteGrant, Subscription
+from openplatform.models import Broadcast, SiteGrant, Subscription
 from openplatform.subscriptions import subscriptions
 from webhooks.access import Caller
 from webhooks.explanations import Explanation
-from webhooks.models import Event
+from webhooks.models import Event, Task
 
 
 def left_out(caller: Caller, event: Event) -> QuerySet[Subscription]:
     """Those that have no delivery of it, among the apps that it may have been for."""
-    theirs = subscriptions.visible_to(caller).filter(app_id__in=_app_ids(event))
+    theirs = subscriptions.visible_to(caller)
+    if event.audience != audiences.EVERYONE:
+        theirs = theirs.filter(Q(app_id__in=_app_ids(event)) | Q(app=None))
+    if event.audience.startswith((audiences.TEST, Task.AUDIENCE)):
+        return theirs.none()
     return theirs.exclude(pk__in=event.deliveries.values("endpoint_id"))
 
 
 def why_to_nobody(event: Event) -> Explanation:
+    if Broadcast.objects.filter(event=event).exists():
+        return Explanation("queued", "The broadcast has not reached a subscription yet.")
     if event.audience.startswith(audiences.SITE) and not _app_ids(event):
         return Explanation("no_grant", "It went to nobody: no app has had a grant for this site.")
     return Explanation(
@@ -27,7 +33,7 @@ def why_to_nobody(event: Event) -> Explanation:
 
 
 def why_not_to(subscription: Subscription, event: Event) -> Explanation:
-    if not audiences.events_for(subscription.app_id).filter(pk=event.pk).exists():
+    if not audiences.events_for(subscription.tenant_id).filter(pk=event.pk).exists():
         if event.audience.startswith(audiences.SITE):
             return Explanation("no_grant", "Its app lacked the grant for this site then, or lacks it now.")
         return Explanation(
@@ -41,7 +47,9 @@ def why_not_to(subscription: Subscription, event: Event) -> Explanation:
     if subscription.created_at > event.created_at:
         return Explanation("created_later", "It was created after the event. Replay missed would send it.")
     if subscription.status != Subscription.Status.ENABLED:
-        return Explanation("disabled", "It is disabled. Once it is enabled, Replay missed would send it.")
+        return Explanation("disabled", "It is disabled. A catch-up would enable it, and send this.")
+    if Broadcast.objects.filter(event=event, cursor__lt=subscription.pk).exists():
+        return Explanation("queued", "The broadcast is going out, and has not reached it yet.")
     return Explanation("missed", "It was disabled or set otherwise at the time. Replay missed would send it.")
 
 

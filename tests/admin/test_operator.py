@@ -81,7 +81,7 @@ def test_a_search_shows_why_an_event_did_not_arrive_and_it_can_be_sent_again(pag
         "The receiver has nothing at that path",
         "7615917337495251231",
     )
-    expect(page.locator(".hl-timeline pre")).to_have_text(MARKUP)
+    expect(page.locator(".hl-timeline li > pre")).to_have_text(MARKUP)
     assert "hush" not in page.content()
     download = page.get_attribute("text=Download the exact bytes", "href")
     assert page.request.get(download).body() == receiver.requests("/hook")[0].body

@@ -95,7 +95,8 @@ def test_no_row_can_be_written_through_djangos_own_forms(client, rows):
     for model in (Delivery, Event, Notice):
         url = display.url_of(rows[model])
         assert client.post(url, {"state": "succeeded"}).status_code == 403
-        assert client.post(url.replace("change", "delete"), {"post": "yes"}).status_code == 404
+        if model is not Event:
+            assert client.post(url.replace("change", "delete"), {"post": "yes"}).status_code == 404
         listed = url.partition(f"{rows[model].pk}/")[0]
         client.post(listed, {"action": "delete_selected", "_selected_action": rows[model].pk, "post": "yes"})
         assert model.objects.filter(pk=rows[model].pk).exists()

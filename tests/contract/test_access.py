@@ -22,7 +22,7 @@ TASK = "/api/v1/agents/{agent}/tasks/{task}"
 PUBLIC = {"healthz", "readyz", "api/schema", "api/docs", ""}
 # Another app's key gets 200, but none of the owner's rows.
 OWN_ROWS_ONLY = "own rows only"
-BY_APP = (HOOKS, HOOKS + "/deliveries", "/api/notifications")
+BY_APP = (HOOKS, HOOKS + "/deliveries", "/api/notifications", "/api/events")
 
 # Method, path, the scopes of which a key needs one, and what another app's key gets.
 ROUTES = [
@@ -35,6 +35,12 @@ ROUTES = [
     ("DELETE", HOOKS + "/{hook}", [MANAGE], 404),
     ("POST", HOOKS + "/{hook}/regenerate-secret", [MANAGE], 404),
     ("POST", HOOKS + "/{hook}/test", [MANAGE], 404),
+    *(("POST", f"{HOOKS}/{{hook}}/{verb}", [MANAGE], 404) for verb in ("catch-up", "pull", "ack")),
+    ("POST", HOOKS + "/deliveries/{delivery}/resend", [MANAGE], 404),
+    ("GET", "/api/events", [VIEW, PUBLISH], OWN_ROWS_ONLY),
+    ("GET", "/api/events/batch", [VIEW, PUBLISH], 404),
+    *(("DELETE", f"/api/events/{event}", [APPS], 403) for event in ("{event}", "batch")),
+    ("GET", "/api/apps/{app}/usage", [APPS], 404),
     ("POST", HOOKS + "/{hook}/recover", [MANAGE], 404),
     ("POST", HOOKS + "/{hook}/replay-missed", [MANAGE], 404),
     ("GET", HOOKS + "/{hook}/jobs/{job}", [VIEW], 404),
@@ -127,8 +133,10 @@ def test_each_route_refuses_no_key_a_revoked_key_a_missing_scope_and_another_app
     all_scopes, stranger = {VIEW, MANAGE, APPS, PUBLISH, WRITE, METRICS}, api.make_app()
     lacking = {}
     for scopes in {tuple(scopes) for _, _, scopes, _ in ROUTES if scopes}:
-        options = [f"--scope={scope}" for scope in all_scopes - set(scopes)]
-        lacking[scopes] = stack.manage("create_key", *options).stdout.strip()
+        lacking[scopes] = sorted(all_scopes - set(scopes))
+    script = "import openplatform as o\n"
+    script += f"for s in {[*lacking.values()]}: print(o.create_key(None, scopes=s).key)"
+    lacking = dict(zip(lacking, stack.manage("shell", "-v0", "-c", script).stdout.split(), strict=True))
 
     def state():
         return app.api.list_all(HOOKS), app.deliveries(), task.deliveries(webhook_id)

@@ -124,7 +124,14 @@ def test_an_event_type_is_added_and_changed(api):
     api.define_event_type(code, description="When money arrives")
 
     shown = api.define_event_type(code, label="Paid")
-    assert shown == {"code": code, "label": "Paid", "description": "When money arrives", "schema": None}
+    assert shown == {
+        "code": code,
+        "label": "Paid",
+        "description": "When money arrives",
+        "schema": None,
+        "example": None,
+        "archived": False,
+    }
     assert refusal(api.put("/api/event-types/a b", {})).startswith("code")
 
 

@@ -77,13 +77,13 @@ def test_a_wildcard_covers_types_that_are_added_later(api, app, receiver):
 
 def test_a_filter_needs_every_path_to_match_by_json_type(app, receiver):
     hook = app.subscribe(receiver.url(), filter={"content.channelId": [1, "4"], "draft": None})
-    passing = [{"content": {"channelId": value}, "draft": None} for value in (1, 1.0, "4")]
-    failing = [{"content": {"channelId": value}, "draft": None} for value in ("1", True, 4, [1], {}, None)]
+    passing = [{"content": {"channelId": value}, "draft": None} for value in (1, 1.0, "4", [2, 1])]
+    failing = [{"content": {"channelId": value}, "draft": None} for value in ("1", True, 4, [2], {}, None)]
     failing += [{"content": {"channelId": 1}}, {"content.channelId": 1, "draft": None}, [], 1, None]
 
     ids = app.publish_many(passing + failing)
 
-    assert sorted(row["eventId"] for row in app.deliveries()) == sorted(ids[:3])
+    assert sorted(row["eventId"] for row in app.deliveries()) == sorted(ids[:4])
     change(app, hook, filter=None)
     assert app.publish("anything") == app.deliveries()[0]["eventId"]
 

@@ -30,6 +30,7 @@ def test_an_event_arrives_signed_with_its_headers_and_is_logged(app, receiver):
         ("X-Tenant", "1:2"),
     }
     assert delivery == {
+        "resendOf": None,
         "id": delivery["id"],
         "subscriptionId": hook["id"],
         "clientId": app.client_id,

@@ -17,6 +17,12 @@ def test_a_new_subscription_has_its_defaults_and_shows_its_secret_once(app, rece
     secret = created.pop("secret")
     assert re.fullmatch("whsec_[0-9a-f]{48}", secret)
     assert created == {
+        **dict.fromkeys(
+            ["externalId", "bodyTemplate", "signature", "auth", "tls", "idleSeconds", "publicKey"]
+        ),
+        "allApps": False,
+        "failurePolicy": "strict",
+        "transport": "push",
         "id": created["id"],
         "clientId": app.client_id,
         "name": "Orders",

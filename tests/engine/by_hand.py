@@ -39,7 +39,9 @@ def make_endpoint(*, tenant=1, rank=HEALTHY, window=100, latency_ms=SLOW_MS, que
 def publish(routes, count=1, *, key=None, size=2, is_test=False):
     """Returns the deliveries' ids."""
     events = [NewEvent(new_event_id(), "type", "task:1", None, b"0" * size, key) for _ in range(count)]
-    return [pk for ids in store([Outgoing(event, routes) for event in events], is_test=is_test) for pk in ids]
+    return [
+        pk for _, ids in store([Outgoing(event, routes) for event in events], is_test=is_test) for pk in ids
+    ]
 
 
 def pass_time(seconds):

@@ -11,7 +11,7 @@ import pytest
 from openplatform.events import schemas
 from openplatform.models import EventType, new_version
 from tests.contract.checks import refusal
-from tests.harness.api import data_of, eventually, unique
+from tests.harness.api import data_of, unique
 from webhooks.errors import Invalid
 
 DRAFT_7 = "https://json-schema.org/draft-07/schema#"
@@ -173,7 +173,7 @@ def test_a_checker_that_was_killed_is_replaced(stored):
 
     for checker in checkers():
         checker.kill()
-    eventually(lambda: not checkers())
+        os.waitid(os.P_PID, checker.pid, os.WEXITED | os.WNOWAIT)
 
     assert check("a") is None
 

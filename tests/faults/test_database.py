@@ -32,8 +32,9 @@ def service(postgres, redis):
 
 
 def test_a_read_only_server_gives_503_and_its_connections_are_dropped(service, survive):
-    # Beat seldom writes, and so has no reason to drop its own.
-    service.beat.kill()
+    # A process that writes nothing meanwhile has no reason to drop its own.
+    for process in (service.beat, *service.workers):
+        process.kill()
     before = set(service.query(SESSIONS))
 
     survive(service, FAULTS["postgres_read_only"])

@@ -22,7 +22,7 @@ while read -r login; do [ "$login" = "hooklane open%20sesame" ] && echo OK || ec
 class Squid:
     """It lets through only requests to loopback's `allowed_ports`."""
 
-    def __init__(self, *allowed_ports: int) -> None:
+    def __init__(self, *allowed_ports: int, logs: bool = True) -> None:
         self.port = free_port()
         self.address = f"{LOOPBACK}:{self.port}"
         self._folder = folder = Path(tempfile.mkdtemp(prefix="hooklane-squid-"))
@@ -40,7 +40,7 @@ class Squid:
         text = re.sub(r"# Exceptions .*", own, text)
         text += f"""
             pid_filename none
-            access_log stdio:{folder}/access.log
+            access_log {f"stdio:{folder}/access.log" if logs else "none"}
             cache_log {folder}/cache.log
             pinger_enable off
             dns_nameservers {LOOPBACK}

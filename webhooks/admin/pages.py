@@ -26,6 +26,7 @@ from webhooks.admin.filters import row_id
 from webhooks.admin.forms import OperationForm, worded
 from webhooks.admin.operations import Done, Operation
 from webhooks.errors import Refusal
+from webhooks.history import forget_in_history
 from webhooks.models import Delivery, Endpoint
 
 PANEL_ROWS = 10
@@ -220,6 +221,7 @@ class Pages(admin.ModelAdmin):
             self.log_addition(request, done.made, done.message)
         elif operation.name == "delete":
             self.log_deletions(request, [row])  # type: ignore[arg-type]
+            forget_in_history(self.model, [row.pk])  # type: ignore[union-attr]
         elif row:
             self.log_change(request, row, done.message)
         return done

@@ -65,6 +65,10 @@ class GuardedView(APIView):
         """Whether the call goes through even when the app's quota is spent."""
         return False
 
+    def is_free(self) -> bool:
+        """Whether this caller needs neither a scope nor quota for the call."""
+        return False
+
     def query_parameters(self) -> Collection[str]:
         """Those that this call takes."""
         return ()
@@ -136,7 +140,8 @@ class GuardedView(APIView):
         method = str(request.method)
         if method.lower() not in self.http_method_names or not hasattr(self, method.lower()):
             raise exceptions.MethodNotAllowed(method)
-        gate().admit(request, self.caller, scopes=self.required_scopes(), essential=self.is_essential())
+        if not self.is_free():
+            gate().admit(request, self.caller, scopes=self.required_scopes(), essential=self.is_essential())
         json_input.check_text(list(kwargs.values()), name="path")
         if query := request.META.get("QUERY_STRING"):
             given = parse_qsl(query, keep_blank_values=True, errors="surrogateescape")

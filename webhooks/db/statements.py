@@ -109,7 +109,7 @@ class Statement:
         text = re.sub(r"\br\.(\w+)", r":\1", _ROW_LOCK.sub("", _ROWS.sub("", self.text)))
         text = re.sub(r"ANY\(ARRAY\[([^]]+)\]\)", r"\1", text)
         text = re.sub(r"= ANY\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))", text)
-        return text.replace("greatest(", "max(").replace("least(", "min(")
+        return text.replace("::jsonb", "").replace("greatest(", "max(").replace("least(", "min(")
 
 
 def _plain(annotation: Any) -> type:

@@ -10,6 +10,7 @@ import psycopg
 from django.db import (
     InternalError,
     OperationalError,
+    connection,
     transaction,
 )
 
@@ -52,10 +53,14 @@ _TAKE_LOCK = Statement("SELECT pg_advisory_xact_lock(:lock)")
 
 @contextmanager
 def engine_transaction(*, durable: bool = True) -> Iterator[None]:
-    """A short transaction that a frozen process cannot hold open. On SQLite, writers already take turns."""
+    """A short transaction that a frozen process cannot hold open. On SQLite, writers already take turns.
+
+    Inside another it sets nothing, as that would last for the rest of a caller's own transaction.
+    """
+    is_outermost = not connection.in_atomic_block
     try:
         with transaction.atomic():
-            if on_postgresql():
+            if is_outermost and on_postgresql():
                 patience_ms = int(min(max(conf().lease / 4, 1), 10) * 1000)
                 _LIMIT_TRANSACTION(patience=str(patience_ms), durable=durable)
             yield

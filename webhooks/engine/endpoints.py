@@ -42,6 +42,8 @@ def disable(endpoints: QuerySet[Endpoint], *, automatically: bool = False) -> No
 def delete(endpoints: QuerySet[Endpoint]) -> None:
     endpoints.exclude(status=Endpoint.Status.DELETED).update(
         status=Endpoint.Status.DELETED,
+        masked_url="",
+        options={},
         sealed_credentials="",
         key_id="",
         needs_cleanup=True,

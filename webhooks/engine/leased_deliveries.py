@@ -53,9 +53,9 @@ def load(entries: Sequence[sql.Entry], lease: int, *, with_bodies: bool = True) 
     """By delivery id. Each body is read once. A delivery whose event or endpoint has gone is removed."""
     messages = {
         pk: Message(
-            f"{uuid[:8]}-{uuid[8:12]}-{uuid[12:16]}-{uuid[16:20]}-{uuid[20:]}", kind, audience, body or b""
+            own_id or f"{u[:8]}-{u[8:12]}-{u[12:16]}-{u[16:20]}-{u[20:]}", kind, audience, body or b""
         )
-        for pk, uuid, kind, audience, body in sql.LOAD_EVENTS(
+        for pk, own_id, u, kind, audience, body in sql.LOAD_EVENTS(
             ids=list({e.event_id for e in entries}), with_bodies=with_bodies
         )
     }

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cache
+from typing import Any
 
 from django.apps import apps
 from django.utils.module_loading import import_string
@@ -31,6 +32,10 @@ class Profile(ABC):
         self, delivery: LeasedDelivery, credentials: Credentials, now: float
     ) -> tuple[dict[str, str], bytes]:
         """The signed headers and the body of one attempt. It may raise the transport's Failure."""
+
+    @abstractmethod
+    def body(self, event_body: bytes, style: str, options: dict[str, Any]) -> bytes:
+        """What `request` sends to an endpoint that is set so. For the log."""
 
     def is_permanent(self, target: Target, reply: Reply) -> bool:
         return False

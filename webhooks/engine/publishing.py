@@ -26,6 +26,13 @@ class Route(NamedTuple):
 class Outgoing(NamedTuple):
     event: NewEvent
     routes: Sequence[Route]
+    # More deliveries are to follow, as for a broadcast.
+    grows: bool = False
+
+
+class Stored(NamedTuple):
+    event_id: int
+    delivery_ids: list[int]
 
 
 def new_event_id() -> UUID:
@@ -36,31 +43,36 @@ def new_event_id() -> UUID:
     )
 
 
-def store(batch: Sequence[Outgoing], *, is_test: bool = False) -> list[list[int] | None]:
+def store(batch: Sequence[Outgoing], *, is_test: bool = False) -> list[Stored | None]:
     """In the caller's transaction, if there is one.
 
-    Returns each event's delivery ids, or None where its audience had already used its idempotency key.
+    Returns None for an event whose id or its idempotency key had been used.
     """
     # Taking the keys in one order keeps two batches that share some from deadlocking.
-    events = sorted((item.event for item in batch), key=_idempotency_order)
+    firsts = {item.event.uuid: item.event for item in reversed(batch)}
+    events = sorted(
+        (item.event for item in batch if firsts[item.event.uuid] is item.event), key=_idempotency_order
+    )
     with transaction.atomic(savepoint=False):
         stored = {uuid: pk for pk, uuid in sql.INSERT_EVENTS(events, now=clock.utc_now())}
-        event_ids = [stored.get(item.event.uuid.hex) for item in batch]
+        event_ids = [stored.pop(item.event.uuid.hex, None) for item in batch]
         deliveries = chain.from_iterable(
             _deliveries(pk, item, is_test) for pk, item in zip(event_ids, batch, strict=True) if pk
         )
         ids = iter(transitions.enqueue(deliveries, priority=Priority.MANUAL if is_test else Priority.LIVE))
     return [
-        None if pk is None else list(islice(ids, len(item.routes)))
+        None if pk is None else Stored(pk, list(islice(ids, len(item.routes))))
         for pk, item in zip(event_ids, batch, strict=True)
     ]
 
 
 def _deliveries(event_id: int, outgoing: Outgoing, is_test: bool) -> list[sql.NewDelivery]:
-    event, routes = outgoing
-    size, is_wide, key = len(event.body), len(routes) > LANES, order.key_of(event.ordering_key)
+    event, routes, grows = outgoing
+    size, is_wide, key = len(event.body), grows or len(routes) > LANES, order.key_of(event.ordering_key)
     return [sql.NewDelivery(event_id, event.type, size, *route, is_test, is_wide, key) for route in routes]
 
 
 def _idempotency_order(event: NewEvent) -> tuple[str, str]:
-    return ("", "") if event.idempotency_key is None else (event.idempotency_key, event.audience)
+    if event.idempotency_key is None:
+        return "", event.own_id or ""
+    return event.idempotency_key, event.audience

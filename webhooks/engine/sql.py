@@ -23,13 +23,14 @@ class NewEvent(Struct):
     idempotency_key: str | None
     body: bytes
     ordering_key: str | None = None
+    own_id: str | None = None
 
 
 INSERT_EVENTS = Statement(
     """
-    INSERT INTO webhooks_event (uuid, type, audience, idempotency_key, ordering_key, body, created_at)
-    SELECT r.uuid, r.type, r.audience, r.idempotency_key, r.ordering_key, r.body, :now FROM rows
-    ON CONFLICT (audience, idempotency_key) WHERE idempotency_key IS NOT NULL DO NOTHING
+    INSERT INTO webhooks_event (uuid, own_id, type, audience, idempotency_key, ordering_key, body, created_at)
+    SELECT r.uuid, r.own_id, r.type, r.audience, r.idempotency_key, r.ordering_key, r.body, :now FROM rows
+    ON CONFLICT DO NOTHING
     RETURNING id, replace(CAST(uuid AS text), '-', '')
     """,
     NewEvent,
@@ -47,12 +48,16 @@ class NewDelivery(Struct):
     is_test: bool = False
     is_wide: bool = False
     order_key: int = 0
+    resend_of: int | None = None
+    job_id: int | None = None
 
 
 INSERT_DELIVERIES = Statement(
     """
-    INSERT INTO webhooks_delivery (event_id, event_type, endpoint_id, tenant_id, profile, is_test, created_at)
-    SELECT r.event_id, r.event_type, r.endpoint_id, r.tenant_id, r.profile, r.is_test, :now FROM rows
+    INSERT INTO webhooks_delivery (event_id, event_type, endpoint_id, tenant_id, profile, is_test,
+                                   resend_of, job_id, created_at)
+    SELECT r.event_id, r.event_type, r.endpoint_id, r.tenant_id, r.profile, r.is_test,
+           r.resend_of, r.job_id, :now FROM rows
     RETURNING id
     """,
     NewDelivery,
@@ -159,8 +164,8 @@ RELEASE_FIRST_IF_HELD = Statement(
 )
 
 LOAD_EVENTS = Statement(
-    "SELECT id, replace(CAST(uuid AS text), '-', ''), type, audience, CASE WHEN :with_bodies THEN body END"
-    " FROM webhooks_event WHERE id = ANY(:ids)",
+    "SELECT id, own_id, replace(CAST(uuid AS text), '-', ''), type, audience,"
+    " CASE WHEN :with_bodies THEN body END FROM webhooks_event WHERE id = ANY(:ids)",
     replan=True,
 )
 
@@ -202,7 +207,7 @@ REQUEUE_ENTRIES_IF_LEASED = Statement(
     """
     UPDATE webhooks_queueentry
     SET state = r.state, due_at = r.due_at, attempt_count = r.attempt_count, interruptions = r.interruptions,
-        ordering = r.ordering, lane = NULL, lease = NULL
+        ordering = r.ordering, lane = NULL, lease = NULL, pulled_request = NULL
     FROM rows
     WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id]) AND webhooks_queueentry.lease = r.lease
     RETURNING webhooks_queueentry.delivery_id, r.lease
@@ -243,14 +248,16 @@ class NewAttempt(Struct):
     error: str
     duration_ms: int
     created_at: datetime
+    request: str | None
+    response_headers: str | None
 
 
 INSERT_ATTEMPTS = Statement(
     """
     INSERT INTO webhooks_attempt (delivery_id, sequence, number, url, response_status, response_body,
-                                  fault, error, duration_ms, created_at)
+                                  fault, error, duration_ms, created_at, request, response_headers)
     SELECT r.delivery_id, r.sequence, r.number, r.url, r.response_status, r.response_body,
-           r.fault, r.error, r.duration_ms, r.created_at FROM rows
+           r.fault, r.error, r.duration_ms, r.created_at, r.request, r.response_headers FROM rows
     """,
     NewAttempt,
 )

@@ -162,6 +162,19 @@ def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUA
     return ids
 
 
+def send_now(delivery_id: int) -> bool:
+    """Brings forward a retry that waits, and returns whether there was one."""
+    with transaction.atomic():
+        waiting = QueueEntry.objects.filter(pk=delivery_id, state=QueueEntry.State.WAITING)
+        if (entry := waiting.select_for_update().first()) is None:
+            return False
+        # One that holds back later ones has to keep its place before them.
+        position = entry.position if entry.ordering else delivery_id + Priority.MANUAL
+        waiting.update(state=QueueEntry.State.READY, position=position, due_at=clock.unix_time())
+        turns.announce({entry.queue_id: position})
+    return True
+
+
 def fail_unsent(entries: QuerySet[QueueEntry], *, reason: str) -> int:
     """Ends a batch of those that are not in flight, and returns how many."""
     with transaction.atomic():
@@ -189,10 +202,11 @@ def _first_positions(entries: Sequence[sql.Entry]) -> dict[int, int]:
 
 def _mark_wide(entries: Sequence[sql.Entry]) -> None:
     """For new entries of events that may have other deliveries, which then have to be counted too."""
-    wide = {pk for (pk,) in sql.WIDE_EVENTS([sql.Key(pk) for pk in {e.event_id for e in entries}])}
+    unsure = {entry.event_id for entry in entries if not entry.is_wide}
+    wide = {pk for (pk,) in sql.WIDE_EVENTS([sql.Key(pk) for pk in unsure])}
     sql.MARK_WIDE([sql.Key(pk) for pk in wide])
     for entry in entries:
-        entry.is_wide = entry.event_id in wide
+        entry.is_wide |= entry.event_id in wide
 
 
 def _make_way(results: Sequence[Result]) -> bool:
@@ -263,4 +277,6 @@ def _attempt(result: Result) -> sql.NewAttempt:
         reply.error,
         reply.duration_ms,
         datetime.fromtimestamp(result.ended_at - reply.duration_ms / 1000, UTC),
+        reply.request,
+        reply.headers,
     )

@@ -14,8 +14,8 @@ class ExactJsonField(models.TextField):
     def to_python(self, value: Any) -> Any:
         return exact_json.DECODER.decode(value) if isinstance(value, str) else value
 
-    def get_prep_value(self, value: Any) -> str:
-        return exact_json.dumps(value)
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else exact_json.dumps(value)
 
     def value_to_string(self, obj: models.Model) -> str:
-        return self.get_prep_value(self.value_from_object(obj))
+        return exact_json.dumps(self.value_from_object(obj))

@@ -4,7 +4,9 @@ These tables take thousands of rows a second, so they carry no foreign-key const
 a query doesn't need. `engine.removal` deletes their rows in the right order.
 """
 
+import re
 from typing import Any
+from uuid import UUID, uuid5
 
 from django.db import models
 from django.db.models import Q
@@ -13,9 +15,14 @@ from webhooks.models.endpoints import Endpoint
 
 UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
 
+_UUID = re.compile("[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_OWN_IDS = UUID("5b0d6a0e-6f0c-4c6e-9a53-7c1e0b8f4d21")
+
 
 class Event(models.Model):
+    # Generated, or else `uuid_for` the publisher's own id, which then needs no index.
     uuid = models.UUIDField("event id", unique=True)
+    own_id = models.CharField(max_length=128, null=True)
     type = models.CharField(max_length=128)
     # Whom it was published for, such as "app:12", "site:5" or "task:9".
     audience = models.CharField(max_length=32)
@@ -32,10 +39,23 @@ class Event(models.Model):
                 name="event_idempotency",
             )
         ]
-        indexes = [models.Index(fields=["audience", "created_at"], name="event_audience")]
+        # The last two cover the list's filters, as counting must not read bodies.
+        indexes = [
+            models.Index(fields=["audience", "created_at"], name="event_audience"),
+            models.Index(fields=["created_at", "id", "audience"], name="event_time"),
+            models.Index(fields=["type", "created_at", "id", "audience"], name="event_type"),
+        ]
 
     def __str__(self) -> str:
-        return str(self.uuid)
+        return self.public_id
+
+    @property
+    def public_id(self) -> str:
+        return self.own_id or str(self.uuid)
+
+    @staticmethod
+    def uuid_for(public_id: str) -> UUID:
+        return UUID(public_id) if _UUID.fullmatch(public_id) else uuid5(_OWN_IDS, public_id)
 
 
 class Delivery(models.Model):
@@ -55,6 +75,9 @@ class Delivery(models.Model):
     event_type = models.CharField(max_length=128)
 
     is_test = models.BooleanField(db_default=False)
+    # Plain numbers: the delivery that this one repeats, and the job that queued it last.
+    resend_of = models.BigIntegerField(null=True)
+    job_id = models.BigIntegerField(null=True)
     state = models.CharField(max_length=9, choices=State, db_default=State.PENDING)
     attempt_count = models.IntegerField("attempts", db_default=0)
     interruptions = models.IntegerField(db_default=0)
@@ -66,7 +89,9 @@ class Delivery(models.Model):
     class Meta:
         verbose_name_plural = "deliveries"
         indexes = [
-            models.Index(fields=["event"], name="delivery_event"),
+            models.Index(fields=["event", "endpoint"], name="delivery_event"),
+            models.Index(fields=["created_at"], name="delivery_time"),
+            models.Index(fields=["job_id", "state"], condition=Q(job_id__isnull=False), name="delivery_job"),
             models.Index(fields=["endpoint", "id"], name="delivery_endpoint"),
             models.Index(fields=["tenant_id", "profile", "id"], name="delivery_tenant"),
             models.Index(fields=["event_type", "id"], name="delivery_type"),
@@ -91,6 +116,10 @@ class Attempt(models.Model):
     # A fault on our side uses up no attempt, so the entry after it has the same number.
     number = models.IntegerField()
     url = models.TextField()
+    # A `SentRequest`, where one was made. The body follows from that and the event.
+    request = models.TextField(null=True)
+    # JSON, unless it succeeded.
+    response_headers = models.TextField(null=True)
     response_status = models.SmallIntegerField(null=True)
     response_body = models.TextField()
     # A `transport.reply.Fault`, or "" where the receiver answered.

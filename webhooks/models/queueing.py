@@ -39,6 +39,8 @@ class QueueEntry(models.Model):
     lane = models.IntegerField(null=True)
     # When a subscriber took its lease, which then has no lane.
     pulled_at = models.FloatField(null=True)
+    # What it was given then, for its attempt's `request`.
+    pulled_request = models.TextField(null=True)
     size = models.IntegerField()
     attempt_count = models.IntegerField()
     interruptions = models.IntegerField()

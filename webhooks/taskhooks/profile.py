@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
 from webhooks.conf import conf
 from webhooks.credentials import Credentials
@@ -17,6 +18,9 @@ class TaskProfile(Profile):
 
     def retry_delays(self) -> Sequence[timedelta]:
         return conf().task_retry_delays
+
+    def body(self, event_body: bytes, style: str, options: dict[str, Any]) -> bytes:
+        return bytes(renderers.read_event_body(event_body).payloads[style])
 
     def request(
         self, delivery: LeasedDelivery, credentials: Credentials, now: float

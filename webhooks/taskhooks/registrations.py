@@ -117,7 +117,7 @@ def redeliver(delivery: Delivery) -> Delivery:
             raise Conflict(
                 "", f"The delivery is {status}; only a failed or dead_letter one can be redelivered"
             )
-        clone = NewDelivery(event.pk, event.type, len(event.body), *_route_of(webhook))
+        clone = NewDelivery(event.pk, event.type, len(event.body), *_route_of(webhook), resend_of=delivery.pk)
         [pk] = transitions.enqueue([clone], priority=transitions.Priority.MANUAL)
         return deliveries.log().get(pk=pk)
 

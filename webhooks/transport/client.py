@@ -1,5 +1,6 @@
 """One bounded request. Runs only in a process that gevent has patched."""
 
+import json
 import logging
 import resource
 import time
@@ -18,13 +19,15 @@ from webhooks.transport.guard import parse_exemptions
 from webhooks.transport.proxy import Proxy
 from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault, Reply, status_text
 from webhooks.transport.tls import Identity
-from webhooks.transport.urls import InvalidUrl, mask_url
+from webhooks.transport.urls import MASK, InvalidUrl, mask_url
 
 IDLE_SECONDS = 30
 # Idle connections for each request that may be in flight. Opening one costs as much as three requests.
 IDLE_FOR_A_REQUEST = 4
 LONGEST_LOCATION = 500
 LONGEST_RETRY_AFTER = 366 * 86400.0
+
+_CREDENTIAL_HEADERS = (b"set-cookie", b"authorization", b"proxy-authorization")
 
 logger = logging.getLogger(__name__)
 
@@ -105,6 +108,7 @@ def _reply(exchange: Exchange, hidden: Sequence[str]) -> Reply:
         if status < 400 and (location := exchange.headers.get(b"location")):
             reply.error += f"; the redirect to {_shown_location(location, credentials)} was not followed"
         reply.retry_after = _retry_after(exchange.headers.get(b"retry-after", b""))
+        reply.headers = _shown_headers(exchange, credentials)
     return reply
 
 
@@ -118,6 +122,19 @@ def _shown_location(location: bytes, credentials: tuple[str, ...]) -> str:
     masked = mask_url(location[:EXCERPT_BYTES].decode(errors="replace").strip())
     text = excerpt(masked.encode(), credentials, complete=len(location) <= EXCERPT_BYTES)
     return "".join(filter(str.isprintable, text[:LONGEST_LOCATION]))
+
+
+def _shown_headers(exchange: Exchange, credentials: tuple[str, ...]) -> str:
+    shown, size = {}, 0
+    for name, value in exchange.headers.items():
+        if (size := size + len(name) + len(value)) > EXCERPT_BYTES:
+            break
+        if name in (b"location", b"content-location"):
+            text = _shown_location(value, credentials)
+        else:
+            text = MASK if name in _CREDENTIAL_HEADERS else excerpt(value, credentials)
+        shown[excerpt(name, credentials)] = text
+    return json.dumps(shown)
 
 
 def _retry_after(header: bytes) -> float | None:

@@ -1,6 +1,8 @@
 """The address guard: requests go to the public internet, and to exempted hosts, and nowhere else."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 from typing import NamedTuple
@@ -41,6 +43,7 @@ _NOT_PUBLIC = [
 ]
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 _NAT64 = IPv6Network("64:ff9b::/96")
+_looks_up = ContextVar("looks_up", default=True)
 
 
 class Exemption(NamedTuple):
@@ -86,9 +89,21 @@ def permitted(origin: Origin, addresses: Sequence[Address]) -> list[Address]:
     return allowed
 
 
+@contextmanager
+def without_dns() -> Iterator[None]:
+    """Meanwhile, `check_url` checks only numeric hosts."""
+    token = _looks_up.set(False)
+    try:
+        yield
+    finally:
+        _looks_up.reset(token)
+
+
 def check_url(url: str) -> None:
     """Refuse, on save, a URL that is known not to work. Each connection is checked again."""
     origin = parse_url(url).origin
+    if not (origin.address or _looks_up.get()):
+        return
     try:
         permitted(origin, [origin.address] if origin.address else look_up(origin.host, SAVE_LOOK_UP_SECONDS))
     except Failure as failure:

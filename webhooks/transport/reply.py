@@ -38,6 +38,9 @@ class Reply(msgspec.Struct, gc=False):
     retry_after: float | None = None
     duration_ms: int = 0
     content: bytes = b""
+    # For the log, as JSON: its headers unless it is a success, and the request that it answers.
+    headers: str | None = None
+    request: str | None = None
 
 
 class Failure(Exception):

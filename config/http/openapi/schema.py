@@ -45,3 +45,16 @@ def add_probes(result: dict[str, Any], **_: Any) -> dict[str, Any]:
         operation = {"operationId": name, "summary": summary, "tags": ["Service"]}
         result["paths"][f"/{name}"] = {"get": operation | {"responses": dict.fromkeys(statuses, answer)}}
     return result
+
+
+def mend_any_json(result: Any, **_: Any) -> Any:
+    """For any JSON or null, the generator writes a `oneOf` that null fails by matching both."""
+    if isinstance(result, list):
+        return [mend_any_json(one) for one in result]
+    if not isinstance(result, dict):
+        return result
+    return {
+        key: mend_any_json(one)
+        for key, one in result.items()
+        if (key, one) != ("oneOf", [{}, {"type": "null"}])
+    }

@@ -4,11 +4,22 @@ import secrets
 from collections.abc import Collection
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from webhooks.broker.waking import wake
 from webhooks.db import clock
 from webhooks.db.statements import Statement
 from webhooks.db.transactions import engine_transaction
-from webhooks.engine import leased_deliveries, leases, order, preparing, sql, transitions, tuning
+from webhooks.engine import (
+    leased_deliveries,
+    leases,
+    order,
+    preparing,
+    sent_requests,
+    sql,
+    transitions,
+    tuning,
+)
 from webhooks.engine.claim import reading
 from webhooks.engine.claim.keys import OrderKeys, Place
 from webhooks.engine.turns import END, START
@@ -32,6 +43,20 @@ _ANY_EXPIRED = Statement(
 )
 _ENTRIES = Statement(
     f"SELECT {', '.join(leases.COLUMNS)} FROM webhooks_queueentry WHERE delivery_id = ANY(:ids)", replan=True
+)
+
+
+class _Handed(Struct):
+    delivery_id: int
+    request: str
+
+
+_NOTE_REQUESTS = Statement(
+    """
+    UPDATE webhooks_queueentry SET pulled_request = r.request FROM rows
+    WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id]) AND lease = :lease
+    """,
+    _Handed,
 )
 
 
@@ -64,9 +89,14 @@ def acknowledge(queue_id: int, receipts: Collection[Receipt]) -> int:
     """Makes successes of those whose lease still holds, and returns how many."""
     now, given = clock.unix_time(), set(receipts)
     results = [
-        Result(delivery, Reply(None, duration_ms=leases.milliseconds(pulled_at, now)), SUCCESS, now)
-        for delivery, pulled_at in leases.held(
-            row for row in _ENTRIES(ids=[pk for pk, _ in given]) if (row[2], row[0]) in given
+        Result(
+            delivery,
+            Reply(None, duration_ms=leases.milliseconds(pulled_at, now), request=request),
+            SUCCESS,
+            now,
+        )
+        for delivery, pulled_at, request in leases.held(
+            row for row in _ENTRIES(ids=[pk for pk, _ in given]) if (row[3], row[0]) in given
         )
         if pulled_at and delivery.entry.queue_id == queue_id and now <= delivery.entry.due_at
     ]
@@ -123,6 +153,13 @@ def _prepare(entries: list[sql.Entry], lease: int, now: float) -> list[Pulled]:
         else:
             pulled.append(Pulled(Receipt(pk, lease), delivery.entry.attempt_count + 1, *request))
             size += len(request[1])
+    if pulled:
+        handed = [
+            _Handed(pk, sent_requests.for_the_log(loaded[pk].target, headers))
+            for (pk, _), _, headers, _ in pulled
+        ]
+        with engine_transaction(durable=False):
+            _NOTE_REQUESTS(handed, lease=lease)
     _record(results)
     return pulled
 

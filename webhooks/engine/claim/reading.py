@@ -112,11 +112,13 @@ FIRST_POSITIONS = Statement(
     f"SELECT same.endpoint_id, same.order_key, same.position {FIRST_OF_KEY}", OrderKey
 )
 
+# The limit is for a broadcast, which goes by rising endpoints.
 AWAITED_BY_A_HEALTHY_QUEUE = Statement(
     """
-    SELECT d.event_id
-    FROM webhooks_delivery AS d CROSS JOIN webhooks_queueentry AS e CROSS JOIN webhooks_queuehealth AS h
-    WHERE d.event_id = r.id AND e.delivery_id = ANY(ARRAY[d.id]) AND h.queue_id = ANY(ARRAY[e.queue_id])
+    SELECT d.event_id FROM (
+        SELECT id, event_id FROM webhooks_delivery WHERE event_id = r.id ORDER BY endpoint_id DESC LIMIT 1000
+    ) AS d CROSS JOIN webhooks_queueentry AS e CROSS JOIN webhooks_queuehealth AS h
+    WHERE e.delivery_id = ANY(ARRAY[d.id]) AND h.queue_id = ANY(ARRAY[e.queue_id])
       AND e.state || '' = 'ready' AND h.rank = 0 AND NOT d.id = ANY(:taken)
       AND NOT (SELECT pulled FROM webhooks_queue WHERE id = ANY(ARRAY[e.queue_id]))
     LIMIT 1

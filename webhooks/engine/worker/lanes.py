@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from webhooks.conf import conf
 from webhooks.db import clock
-from webhooks.engine import preparing
+from webhooks.engine import preparing, sent_requests
 from webhooks.engine.claim.queues import Pick
 from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.tuning import CHAIN_SECONDS, GROWN_BYTES, LARGE_BODY, NO_ROOM_PAUSE, PACING_SLACK
@@ -145,7 +145,7 @@ def _send(delivery: LeasedDelivery, now: float, timeout: float) -> Reply | None:
         return None
     _grown_bytes += grown
     try:
-        return authenticated.post(
+        reply = authenticated.post(
             target.url,
             *request,
             timeout=timeout,
@@ -154,6 +154,8 @@ def _send(delivery: LeasedDelivery, now: float, timeout: float) -> Reply | None:
             tls=target.credentials.tls,
             owner=target.id,
         )
+        reply.request = sent_requests.for_the_log(target, request[0])
+        return reply
     except Exception as error:
         return preparing.internal_error(delivery, error)
     finally:

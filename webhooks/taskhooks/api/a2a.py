@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 
@@ -188,6 +188,7 @@ class A2AView(TaskView):
 
     @extend_schema(
         summary="Manage push configs over JSON-RPC",
+        parameters=[OpenApiParameter("A2A-Version", location=OpenApiParameter.HEADER)],
         request=RpcCall,
         responses=refusals(RpcAnswer) | {200: RpcAnswer, 204: None},
     )

@@ -52,7 +52,7 @@ _OPTIONS = {
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def __init__(self, settings_dict: dict[str, Any], *args: Any, **kwargs: Any) -> None:
-        settings_dict["OPTIONS"] |= _OPTIONS
+        settings_dict["OPTIONS"] = settings_dict["OPTIONS"] | _OPTIONS
         super().__init__(settings_dict, *args, **kwargs)
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
