@@ -14,7 +14,7 @@ demo: .venv/run.stamp
 environments: .venv/dev.stamp .venv/user/stamp .venv/tools/stamp $(if $(shell command -v npm),.venv/generators/stamp)
 
 test: environments
-	$(BIN)/python -m pytest -n 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist loadgroup $(ARGS)
 
 check: .venv/dev.stamp
 	$(BIN)/ruff check .

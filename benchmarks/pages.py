@@ -1,5 +1,6 @@
-"""Admin pages and API lists at a million deliveries: python -m benchmarks.pages"""
+"""Pages and API lists at a million deliveries: python -m benchmarks.pages"""
 
+import argparse
 import itertools
 import statistics
 import time
@@ -41,32 +42,61 @@ FROM generate_series(1, 7 * 24 * 60) age, unnest(ARRAY['app', 'task']) profile,
      unnest(ARRAY['succeeded', 'retried', 'failed', 'duration_ms', 'within_10', 'within_25', 'within_50',
                   'within_100', 'within_250', 'within_500']) name
 """
+HOURS = """
+INSERT INTO webhooks_endpointhour (endpoint_id, hour, succeeded, retried, failed)
+SELECT id, extract(epoch FROM now())::integer / 3600 - age, 300 * random(), 20 * random(), 5 * random()
+FROM webhooks_endpoint, generate_series(0, 7 * 24) age
+"""
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--portal", action="store_true", help="the portal, of one app that has them all")
+    is_portal = parser.parse_args().portal
     with Receiver() as receiver, Procfile(workers=1) as stack, Api(stack.url, stack.key) as api:
-        client_ids = seed(stack, receiver.origin)
-        for statement in (NOTICES, TASKS, MORE_EVENTS, TALLIES, "VACUUM ANALYZE"):
+        client_ids = seed(stack, receiver.origin, apps=1 if is_portal else 100)
+        for statement in (NOTICES, TASKS, MORE_EVENTS, TALLIES, HOURS, "VACUUM ANALYZE", "CHECKPOINT"):
             stack.query(statement)
-        api.log_in(*stack.create_operator())
-        owner = api.with_key(data_of(api.post(f"/api/apps/{client_ids[0]}/keys", {}))["key"])
-        groups = {
-            "Admin pages": [(api, f"/admin/{path}") for path in _admin_paths(stack)],
-            "API lists, platform key": [(api, path) for path in _api_paths(stack, client_ids)],
-            "API lists, the busiest app's key": [(owner, path) for path in _api_paths(stack, client_ids[:1])],
-        }
-        slowest = 0.0
-        for title, calls in groups.items():
-            times = sorted(((_median_ms(client, path), path) for client, path in calls), reverse=True)
-            print(
-                f"{title}: {len(times)}, median {statistics.median(ms for ms, _ in times):.0f} ms. Slowest:"
+        if is_portal:
+            portal = Api(data_of(api.post("/api/portal-links", {"clientId": client_ids[0]}))["url"])
+            slowest = _report("The portal", portal, _portal_paths(stack))
+        else:
+            api.log_in(*stack.operator)
+            owner = api.with_key(data_of(api.post(f"/api/apps/{client_ids[0]}/keys", {}))["key"])
+            slowest = max(
+                _report("Admin pages", api, (f"/admin/{path}" for path in _admin_paths(stack))),
+                _report("API lists, platform key", api, _api_paths(stack, client_ids)),
+                _report("API lists, the busiest app's key", owner, _api_paths(stack, client_ids[:1])),
             )
-            print(*(f"{ms:7.0f} ms  {path}" for ms, path in times[:SLOWEST_SHOWN]), sep="\n", flush=True)
-            slowest = max(slowest, times[0][0])
         for path in ("/api/app-webhooks/1", f"/api/apps/{client_ids[0]}"):
             print(f"{_ms(api, 'DELETE', path):7.0f} ms  DELETE {path}")
     if slowest > LIMIT_MS:
         raise SystemExit(f"The slowest took more than {LIMIT_MS} ms.")
+
+
+def _report(title: str, client: Api, paths: Iterator[str]) -> float:
+    """Returns the slowest one's time."""
+    times = sorted(((_median_ms(client, path), path) for path in paths), reverse=True)
+    print(f"{title}: {len(times)}, median {statistics.median(ms for ms, _ in times):.0f} ms. Slowest:")
+    print(*(f"{ms:7.0f} ms  {path}" for ms, path in times[:SLOWEST_SHOWN]), sep="\n", flush=True)
+    return times[0][0]
+
+
+def _portal_paths(stack: Procfile) -> Iterator[str]:
+    [(event_id,)] = stack.query("SELECT uuid FROM webhooks_event WHERE id = 100000")
+    yield from ("", "endpoints/new", "endpoints/1", "endpoints/5?span=week", "endpoints/1/edit")
+    yield from (f"events/{event_id}", "deliveries/1", "catalogue", "catalogue/1", "notices", "usage")
+    yield from ("tasks", "tasks/1", f"tasks?q={event_id}", "tasks?q=none")
+    day, fortnight = (f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%dT%H:%M}" for days in (1, 14))
+    for log in ("events", "deliveries"):
+        yield from (f"{log}?id={event_id}", f"{log}?before=5000")
+        for query in _combined(
+            ["endpoint=1"],
+            [f"status={status}" for status in ("pending", "retrying", "succeeded", "failed")],
+            [f"type={code}" for code in (EVENT_TYPES[-1], "app.test")],
+            [f"since={day}", f"until={fortnight}"],
+        ):
+            yield f"{log}?{query}"
 
 
 def _admin_paths(stack: Procfile) -> Iterator[str]:

@@ -4,7 +4,6 @@ from benchmarks.payloads import SMALL
 from tests.harness.api import data_of
 from tests.harness.stack import Procfile
 
-APPS = 100
 SUBSCRIPTIONS_EACH = 5
 # Of each app's subscriptions, this many have been failing for the last twelve hours.
 FAILING_EACH = 2
@@ -95,11 +94,13 @@ WHERE state = 'retrying'
 """
 
 
-def seed(stack: Procfile, url: str, *, finished: int = 1_000_000, waiting: int = 100_000) -> list[str]:
+def seed(
+    stack: Procfile, url: str, *, apps: int = 100, finished: int = 1_000_000, waiting: int = 100_000
+) -> list[str]:
     """Return the new apps' client ids, busiest first. They subscribe under `url`; no retry is due for 3 h."""
     for event_type in EVENT_TYPES:
         stack.api.define_event_type(event_type)
-    client_ids = [f"seeded-{number}" for number in range(APPS)]
+    client_ids = [f"seeded-{number}" for number in range(apps)]
     endpoints = []
     for client_id in client_ids:
         data_of(stack.api.post("/api/apps", {"name": f"App {client_id}", "clientId": client_id}))
@@ -114,7 +115,7 @@ def seed(stack: Procfile, url: str, *, finished: int = 1_000_000, waiting: int =
     values = {
         "endpoints": endpoints,
         "client_ids": client_ids,
-        "apps": APPS,
+        "apps": apps,
         "types": EVENT_TYPES,
         "events": events,
         "recent_events": recent_events,

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from openplatform.access.accounts import create_app, delete_app, update_app
     from openplatform.access.keys import IssuedKey, create_key, delete_key
+    from openplatform.access.portal_links import portal_link, revoke_portal_links
     from openplatform.access.quotas import usage_of
     from openplatform.events.catalogue import delete_event_type, put_event_type
     from openplatform.events.erasing import delete_event
@@ -35,6 +36,7 @@ __all__ = [
     "delete_event_type",
     "delete_key",
     "delete_subscription",
+    "portal_link",
     "progress_of",
     "publish",
     "publish_many",
@@ -42,6 +44,7 @@ __all__ = [
     "put_event_type",
     "regenerate_secret",
     "resend",
+    "revoke_portal_links",
     "send_test",
     "update_app",
     "update_subscription",
@@ -57,6 +60,7 @@ _MODULES = (
     "subscriptions.jobs",
     "subscriptions.deliveries",
     "access.quotas",
+    "access.portal_links",
     "events.erasing",
 )
 

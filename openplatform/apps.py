@@ -20,6 +20,7 @@ class OpenPlatformConfig(AppConfig):
         "notice signals": "openplatform.notices.notices.send_signals",
         "notice mail": "openplatform.notices.mail.mail_owners",
         "prune notices": "openplatform.retention.NOTICES",
+        "prune links": "openplatform.retention.LINKS",
         "prune jobs": "openplatform.retention.JOBS",
     }
 

@@ -1,6 +1,7 @@
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from operator import attrgetter
 from typing import Any
 
@@ -9,6 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from webhooks.credentials import MASK, Credentials, Undecryptable
+from webhooks.db import clock
 from webhooks.history import forget_in_history
 from webhooks.models import Endpoint, Event
 from webhooks.models.fields import ExactJsonField
@@ -109,6 +111,27 @@ class ApiKey(models.Model):
         return f"{self.prefix}…"
 
 
+class PortalLink(models.Model):
+    app = models.ForeignKey(App, models.CASCADE, related_name="portal_links")
+    # The one that asked for it, if any did.
+    key = models.ForeignKey(ApiKey, models.CASCADE, null=True, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    read_only = models.BooleanField()
+    return_url = models.TextField(blank=True)
+    expires_at = models.DateTimeField()
+    created_at = models.DateTimeField()
+
+
+class PortalChange(models.Model):
+    """For the admin's history, whose own entries need an operator."""
+
+    app = models.ForeignKey(App, models.CASCADE, related_name="+")
+    subscription_id = models.BigIntegerField(null=True, db_index=True)
+    delivery_id = models.BigIntegerField(null=True, db_index=True)
+    message = models.TextField()
+    created_at = models.DateTimeField()
+
+
 class Usage(models.Model):
     """An app's calls in the latest second, day and month, each counted from 1970 in UTC."""
 
@@ -122,7 +145,7 @@ class Usage(models.Model):
 
 
 class AlarmLimit(models.Model):
-    """How often the gate has lately raised one of its events for an app. Times are Unix times."""
+    """How often something, such as a gate's event, has lately happened for an app. Times are Unix times."""
 
     app = models.ForeignKey(App, models.CASCADE, related_name="+", db_index=False)
     name = models.CharField(max_length=40)
@@ -269,6 +292,11 @@ class Subscription(Endpoint):
     def public_key(self) -> str | None:
         private = self.style == self.SignMode.ED25519 and self._readable().private_key
         return public_key_of(private) if private else None
+
+    @property
+    def overlap_ends_at(self) -> datetime | None:
+        until = self._readable().previous_until
+        return datetime.fromtimestamp(until, UTC) if until > clock.unix_time() else None
 
     def _readable(self) -> Credentials:
         # A list must still open when a key is missing from WEBHOOK_ENCRYPTION_KEYS.

@@ -1,8 +1,8 @@
-"""Prunes old notices, and the replay jobs that ended long ago."""
+"""Prunes old notices, and the replay jobs and portal links that ended long ago."""
 
 from datetime import datetime
 
-from openplatform.models import Notice, ReplayJob
+from openplatform.models import Notice, PortalLink, ReplayJob
 from webhooks.engine.maintenance.age_scan import AgeScan
 
 
@@ -16,5 +16,10 @@ def prune_jobs(ids: list[int], before: datetime) -> None:
     ).delete()
 
 
+def prune_links(ids: list[int], before: datetime) -> None:
+    PortalLink.objects.filter(pk__in=ids, expires_at__lt=before).delete()
+
+
+LINKS = AgeScan(PortalLink, prune_links)
 NOTICES = AgeScan(Notice, prune_notices)
 JOBS = AgeScan(ReplayJob, prune_jobs)

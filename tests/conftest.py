@@ -2,12 +2,15 @@
 
 import os
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
+from playwright.sync_api import sync_playwright
 
 from tests.harness.api import Api
+from tests.harness.browsing import Tabs
 from tests.harness.receiver import Receiver
 from tests.harness.servers import MissingProgram, Redis, find_program
 from tests.harness.stack import QUICK, Embedded, Procfile, Stack, shared_postgres
@@ -23,12 +26,35 @@ settings.register_profile(
 settings.load_profile("quick")
 
 MODES = ["embedded", "procfile"]
+SHARED = ExitStack()
 PRIVATE_STACKS = pytest.StashKey[list]()
 
 
 def pytest_configure():
     # Unwind as on Ctrl-C, so that no server outlives a cancelled run.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def shared_mode(item):
+    return item.callspec.params.get("stack", "") if hasattr(item, "callspec") else ""
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A stack costs CPU even while idle. So each shared one runs once, for its tests in a row."""
+    items.sort(key=shared_mode, reverse=True)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(shared_mode(item) or item.module.__name__))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item, nextitem):
+    try:
+        return (yield)
+    finally:
+        if shared_mode(item) != shared_mode(nextitem):
+            SHARED.close()
+            shared_stack.cache_clear()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -71,6 +97,21 @@ def chromium():
     return program_or_skip("Chromium", "chromium", "chromium-browser", "google-chrome")
 
 
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--test-third-party-cookie-phaseout"]
+        )
+
+
+@pytest.fixture
+def tabs(browser):
+    with closing(Tabs(browser)) as opened:
+        yield opened
+    assert not opened.faults
+
+
 @pytest.fixture(scope="session")
 def node():
     return program_or_skip("Node.js", "node")
@@ -91,25 +132,18 @@ def redis():
         yield server
 
 
-@pytest.fixture(scope="session")
-def embedded_stack():
-    with Embedded(env=QUICK) as stack:
-        yield stack
-
-
-@pytest.fixture(scope="session")
-def procfile_stack(postgres, redis):
-    with Procfile(workers=2, env=QUICK) as stack:
-        yield stack
-
-
-@pytest.fixture(scope="session", params=MODES)
+@pytest.fixture(params=MODES)
 def stack(request):
-    """Each shared stack in turn. Both stay up, so switching between them costs nothing.
+    """Each shared stack in turn. For only one, mark the test `on_embedded` or `on_procfile`."""
+    if request.param == "procfile":
+        request.getfixturevalue("postgres")
+        request.getfixturevalue("redis")
+    return shared_stack(request.param)
 
-    For only one: `@pytest.mark.parametrize("stack", ["procfile"], indirect=True)`.
-    """
-    return request.getfixturevalue(f"{request.param}_stack")
+
+@cache
+def shared_stack(mode):
+    return SHARED.enter_context(Embedded(env=QUICK) if mode == "embedded" else Procfile(workers=2, env=QUICK))
 
 
 @pytest.fixture
@@ -162,7 +196,9 @@ def make_embedded(start_private):
 @pytest.fixture
 def make_procfile(start_private, postgres, redis):
     """Start a private `Procfile`, with `env` on top of the QUICK settings."""
-    return lambda env=None, **options: start_private(Procfile(env={**QUICK, **(env or {})}, **options))
+    return lambda env=None, workers=1, **options: start_private(
+        Procfile(workers, env={**QUICK, **(env or {})}, **options)
+    )
 
 
 @pytest.fixture(params=MODES)

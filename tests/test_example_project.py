@@ -10,11 +10,13 @@ import pytest
 import requests
 
 from tests.harness.api import Api, data_of, eventually
+from tests.harness.browsing import shown_secret
 from tests.harness.installation import ROOT, user_python
 from tests.harness.ports import LOOPBACK, free_port
 from tests.harness.processes import Process
 from tests.harness.servers import Redis
-from tests.harness.stack import QUICK, SECRETS, Stack
+from tests.harness.stack import PASSWORD, QUICK, SECRETS, Stack
+from tests.portal.conftest import NEW_ENDPOINT, Portal, link_of
 
 PROJECT = ROOT / "examples" / "host_project"
 CELERY = ["-m", "celery", "-A", "example"]
@@ -55,6 +57,11 @@ class HostProject(Stack):
     def query(self, sql, params=()):
         with self.postgres.connect(self.database) as connection:
             return connection.execute(sql, params or None).fetchall()
+
+    def create_operator(self):
+        options = ["--noinput", "--username", "operator", "--email", "operator@example.com"]
+        self.manage("createsuperuser", *options, env={"DJANGO_SUPERUSER_PASSWORD": PASSWORD})
+        return "operator", PASSWORD
 
     def _define(self, name, command):
         self.processes.append(Process(name, command, self.folder, {}, cwd=self.project))
@@ -253,6 +260,16 @@ def test_the_projects_own_user_can_browse_hooklanes_admin(stack, app):
 
         assert "Backlog" in browser.get("/admin/webhooks/dashboard/").text
         assert app.client_id in browser.get("/admin/openplatform/app/").text
+
+
+def test_the_portal_works_under_the_projects_own_middleware(app, receiver):
+    with Portal(link_of(app)) as portal:
+        page = portal.send("endpoints/new", portal.form() | NEW_ENDPOINT | {"url": receiver.url()})
+        style = re.search('stylesheet" href="([^"]+)', page.text)[1]
+    app.publish()
+
+    assert receiver.wait()[0].is_signed_with(shown_secret(page.text))
+    assert "--brand" in app.api.get(style).text
 
 
 def test_a_prefork_worker_refuses_hooklanes_queue_and_says_why(stack):

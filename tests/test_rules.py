@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import openplatform
-from openplatform.admin.subscription_forms import SubscriptionFields
 from openplatform.api.subscription_fields import SubscriptionSerializer
 from openplatform.models import App, EventType, Subscription
+from openplatform.pages.subscription_forms import SubscriptionFields
 from openplatform.subscriptions import rules
 from webhooks.credentials import MASK
 from webhooks.errors import Conflict, Invalid, NotFound

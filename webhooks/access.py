@@ -1,7 +1,7 @@
 """Who is calling. The gate that decides it is named by the setting HOOKLANE_GATE."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
@@ -28,6 +28,8 @@ class Caller:
     tenant_id: int | None
     client_id: str | None
     scopes: frozenset[str]
+    # Its API key's, where it has one.
+    key_id: int | None = field(default=None, kw_only=True)
 
     def own(self, rows: QuerySet[M], tenant_field: str) -> QuerySet[M]:
         """For a subject's `visible_to(caller)`, which is how every door reads rows."""

@@ -24,6 +24,7 @@ class WebhooksConfig(AppConfig):
         "vacuum": "webhooks.engine.maintenance.vacuum.vacuum_and_analyse",
         "prune events": "webhooks.engine.maintenance.retention.EVENTS",
         "prune counters": "webhooks.engine.maintenance.retention.prune_counters",
+        "prune hours": "webhooks.engine.maintenance.retention.prune_endpoint_hours",
         "prune tasks": "webhooks.taskhooks.retention.TASKS",
         "prune queues": "webhooks.taskhooks.retention.QUEUES",
     }

@@ -18,11 +18,21 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.signals import setting_changed
 from django.dispatch import receiver
 
-from webhooks.transport.urls import parse_url
+from webhooks.transport.urls import clean_url, parse_url
 
 T = TypeVar("T")
 
 LONGEST_SECONDS = timedelta(days=366).total_seconds()
+
+
+@dataclass(frozen=True)
+class PortalConf:
+    name: str
+    logo_url: str
+    color: str
+    frame_ancestors: tuple[str, ...]
+    base_url: str
+    page_url: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +54,7 @@ class Conf:
     proxy_url: str
     no_proxy: tuple[str, ...]
     standard_prefixes: tuple[str, ...]
+    portal: PortalConf
 
 
 @cache
@@ -66,6 +77,14 @@ def conf() -> Conf:
         proxy_url=read("WEBHOOK_PROXY_URL", _proxy_url, ""),
         no_proxy=read("WEBHOOK_NO_PROXY", items, ""),
         standard_prefixes=read("OPEN_WEBHOOK_STANDARD_PREFIXES", _standard_prefixes, "webhook"),
+        portal=PortalConf(
+            name=read("OPEN_WEBHOOK_PORTAL_NAME", str, "Hooklane"),
+            logo_url=read("OPEN_WEBHOOK_PORTAL_LOGO_URL", _logo_url, ""),
+            color=read("OPEN_WEBHOOK_PORTAL_COLOR", _color, "#4f46e5"),
+            frame_ancestors=read("OPEN_WEBHOOK_PORTAL_FRAME_ANCESTORS", _origins, ""),
+            base_url=read("OPEN_WEBHOOK_PORTAL_BASE_URL", _page_url, ""),
+            page_url=read("OPEN_WEBHOOK_PORTAL_PAGE_URL", _page_url, ""),
+        ),
     )
     # OpenSSL would pass over a file that it cannot read, and deliveries would fail as untrusted.
     read_environment("SSL_CERT_FILE", _ca_bundle, "")
@@ -179,3 +198,25 @@ def _proxy_url(value: Any) -> str:
         raise ValueError("expected nothing after the host and the port")
     parse_url(f"http://{parts.netloc.rpartition('@')[2]}")
     return parts.geturl()
+
+
+def _page_url(value: str) -> str:
+    return value and clean_url(value)
+
+
+def _logo_url(value: str) -> str:
+    return value if re.match("/[^/]|data:image/", value) else _page_url(value)
+
+
+def _color(value: str) -> str:
+    if not (found := re.fullmatch("#?([0-9a-f]{3}|[0-9a-f]{6})", value.lower())):
+        raise ValueError(f"expected a colour such as #4f46e5, got {value!r}")
+    return "#" + "".join(digit * (6 // len(found[1])) for digit in found[1])
+
+
+def _origins(value: Any) -> tuple[str, ...]:
+    origins = tuple(word.removesuffix("/").lower() for item in items(value) for word in item.split())
+    for origin in origins:
+        if not re.fullmatch(r"'self'|https?://(\*\.)?[a-z0-9.-]+(:([0-9]+|\*))?", origin):
+            raise ValueError(f"expected origins such as https://app.example.com, got {origin!r}")
+    return origins

@@ -35,15 +35,18 @@ _FAULTS: dict[str, Explanation] = {
     ),
     Fault.UNTRUSTED_CERTIFICATE: Explanation(
         "certificate",
-        "The receiver's certificate has expired, is for another name or comes from an unknown authority.",
-        "A private authority goes in the subscription's tls, or in WEBHOOK_CA_BUNDLE.",
+        "The receiver's certificate is not from a trusted authority, or a part of its chain is missing. "
+        "If the authority is your own, give it to this endpoint as its private CA.",
+        "One for all endpoints goes in WEBHOOK_CA_BUNDLE.",
     ),
     Fault.TLS: Explanation("tls", "No secure connection could be made. The port may not speak HTTPS."),
     Fault.CONNECTION: Explanation(
-        "connection", "The receiver refused or dropped the connection. It may be down or behind a firewall."
+        "connection", "The receiver refused or dropped the connection. Check that it is up, and reachable."
     ),
     Fault.TIMEOUT: Explanation(
-        "timeout", "The receiver did not answer in time. It may have handled the request all the same."
+        "timeout",
+        "The receiver did not answer in time. It may have handled the request all the same. "
+        "Answer first, and do slow work afterwards.",
     ),
     Fault.PROTOCOL: Explanation("protocol", "What answered at that address does not speak HTTP properly."),
     Fault.TOKEN: Explanation(
@@ -60,6 +63,12 @@ _FAULTS: dict[str, Explanation] = {
         "our_fault",
         "The fault was on our side. It used up no attempt and does not count against the endpoint.",
     ),
+}
+# By words of OpenSSL's message.
+_CERTIFICATES = {
+    "has expired": "The receiver's certificate has expired. Renew it.",
+    "not yet valid": "The receiver's certificate is not valid yet.",
+    "mismatch": "The receiver's certificate is for another name than the URL's host. Correct one of them.",
 }
 _CREDENTIALS = "The receiver did not accept the credentials. Its secret or token may differ from ours."
 _GATEWAY = "The receiver is down or overloaded, or its proxy could not reach it."
@@ -82,12 +91,16 @@ _CLASSES = {
         "redirect", "The receiver answered with a redirect, which is never followed. Use the final URL."
     ),
     4: Explanation("rejected", "The receiver rejected the request. Its reply may say why."),
-    5: Explanation("receiver_error", "The receiver ran into an error of its own."),
+    5: Explanation("receiver_error", "The receiver ran into an error of its own. Look in its logs."),
 }
 _ODD_STATUS = Explanation("protocol", "The receiver's status is not a known one.")
 
 
 def of_attempt(attempt: Attempt) -> Explanation:
+    if attempt.fault == Fault.UNTRUSTED_CERTIFICATE:
+        for words, text in _CERTIFICATES.items():
+            if words in attempt.error:
+                return Explanation("certificate", text)
     if attempt.response_status is None:
         return _FAULTS[attempt.fault]
     general = _CLASSES.get(attempt.response_status // 100, _ODD_STATUS)
@@ -105,7 +118,9 @@ def of_delivery(delivery: Delivery) -> Explanation:
     if delivery.state == Delivery.State.FAILED:
         return Explanation("failed", f"Failed for good, after {tries}. {cause}".strip(), for_operator)
     reason, wait = _what_it_waits_for(delivery)
-    return Explanation(reason, f"{cause} {wait}".strip(), for_operator)
+    return Explanation(
+        reason, f"{cause} {wait}".strip(), "No worker is running." if reason == "no_worker" else for_operator
+    )
 
 
 def _what_it_waits_for(delivery: Delivery) -> tuple[str, str]:
@@ -119,7 +134,7 @@ def _what_it_waits_for(delivery: Delivery) -> tuple[str, str]:
     if entry.queue.pulled and entry.state == QueueEntry.State.READY:
         return "awaits_pull", "It waits to be pulled."
     if not status.live_workers():
-        return "no_worker", "It waits, because no worker is running."
+        return "no_worker", "It waits, because sending is interrupted on our side."
     if delivery.endpoint.status == Endpoint.Status.DELETED or entry.queue.closed_at:
         return "not_sent", "Its recipient was deleted, so it will not be sent."
     if entry.state == QueueEntry.State.WAITING and delivery.next_attempt_at:

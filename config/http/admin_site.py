@@ -6,6 +6,8 @@ from django.apps import apps
 from django.contrib import admin
 from django.http import HttpRequest
 
+from webhooks.pages.admin_frame import framed
+
 SECTIONS = {
     "Delivery": ("Dashboard", "Delivery", "Event", "Notice"),
     "App webhooks": ("Subscription", "EventType"),
@@ -23,6 +25,12 @@ class OperatorSite(admin.AdminSite):
         models: Any = [model_or_iterable] if isinstance(model_or_iterable, type) else model_or_iterable
         wanted = [model for model in models if model._meta.app_label != "django_celery_beat"]
         super().register(wanted, *args, **options)
+
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        return super().each_context(request) | {"has_our_frame": True}
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        return super().admin_view(framed(self, view), cacheable)
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
         dashboard = self.get_model_admin(apps.get_model("webhooks", "Dashboard"))

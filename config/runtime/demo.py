@@ -49,5 +49,5 @@ def set_up(receiver: DemoReceiver) -> None:
     )
     receiver.secret = subscription.secret
     for code, data in EVENTS.items():
-        put_event_type(code, label=code.replace(".", " ").capitalize())
+        put_event_type(code, label=code.replace(".", " ").capitalize(), example=data)
         publish(code, data, client_id=CLIENT_ID)

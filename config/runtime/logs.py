@@ -12,7 +12,7 @@ _CREDENTIALS = re.compile(
     r"""
       (://[^\s:/@]*:) [^\s/]+ (?=@)
     | ([?&][^\s?&=]+=) [^\s&"']+
-    | \b(oag_|whsec_) [\w+/=]{16,}
+    | \b(oag_|opl_|whsec_|whsk_) [\w+/=]{16,}
     """,
     re.VERBOSE,
 )

@@ -1,5 +1,6 @@
 """The process that `web` turns into: granian's supervisor, which has no use for Django's 60 MB."""
 
+import gc
 import json
 import sys
 from functools import partial
@@ -43,11 +44,14 @@ def serve(*, host: str, port: int, workers: int, idle_seconds: int) -> None:
 
 
 def _start_worker(port: int) -> Any:
+    # As in `cli.main`, nothing is collected while importing.
+    gc.disable()
     import django
 
     django.setup()
     from . import calls, rsgi
 
+    gc.enable()
     calls.watch.start(port)
     return rsgi.application
 

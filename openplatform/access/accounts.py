@@ -135,6 +135,7 @@ def delete_app(app: App | str | int) -> None:
         forget_in_history(ApiKey, row.keys.values_list("pk", flat=True))
         endpoints.close(Queue.objects.filter(tenant_id=row.pk))
         App.objects.filter(pk=row.pk).update(deleted_at=clock.now(), client_id="", name="", owner_email="")
+        row.portal_links.all().delete()
         row.keys.all().delete()
         row.grants.all().delete()
         wake_on_commit(app_removal.CHORE)

@@ -20,7 +20,8 @@ from webhooks.errors import Forbidden, RateLimited, Unauthorized
 PLATFORM_KEY_SECONDS = 0.5
 
 _FIND_KEY = Statement("""
-    SELECT CAST(scopes AS text), app.id, client_id, quota_qps, quota_daily, quota_monthly
+    SELECT openplatform_apikey.id, CAST(scopes AS text),
+           app.id, client_id, quota_qps, quota_daily, quota_monthly
     FROM openplatform_apikey LEFT JOIN openplatform_app AS app ON app.id = app_id
     WHERE digest = :digest AND revoked_at IS NULL AND deleted_at IS NULL
       AND (expires_at IS NULL OR expires_at > :now)
@@ -51,11 +52,11 @@ class AppGate:
         found = _FIND_KEY(digest=digest, now=clock.utc_now())
         if not found:
             raise Unauthorized("Authorization: the API key is unknown, expired or revoked")
-        listed, app_id, client_id, *caps = found[0]
+        key_id, listed, app_id, client_id, *caps = found[0]
         scopes = frozenset(json.loads(listed))
         if app_id is not None:
-            return AppCaller(app_id, client_id, scopes, Quota(*caps))
-        caller = Caller(None, None, scopes)
+            return AppCaller(app_id, client_id, scopes, Quota(*caps), key_id=key_id)
+        caller = Caller(None, None, scopes, key_id=key_id)
         self._platform_keys[digest] = (now + PLATFORM_KEY_SECONDS, caller)
         return caller
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from django.db import transaction
 from rest_framework.request import Request
 
+from openplatform.access import allowances
 from openplatform.access.quotas import Use
 from openplatform.events.publishing import publish
-from openplatform.models import AlarmLimit
 from webhooks.db.connections import UNAVAILABLE
 from webhooks.db.statements import Statement
 
@@ -90,12 +90,7 @@ def _about_call(event_type: str, request: Request, now: float, **data: Any) -> G
 def _publish_within_limit(app_id: int, client_id: str, event: GateEvent, now: float) -> None:
     # One transaction, so that an event which could not be stored is raised by the next call.
     with transaction.atomic():
-        limit, _ = AlarmLimit.objects.select_for_update().get_or_create(app_id=app_id, name=event.name)
-        counting = [expiry for expiry in limit.expiries if expiry > now]
-        if len(counting) < event.most:
-            limit.expiries = [*counting, event.counts_until]
-            limit.silent_until = min(limit.expiries) if len(limit.expiries) == event.most else 0
-            limit.save()
+        if allowances.take(app_id, event.name, now=now, until=event.counts_until, most=event.most):
             publish(event.type, event.data, client_id=client_id)
 
 

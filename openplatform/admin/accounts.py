@@ -1,5 +1,7 @@
 """Apps and API keys."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -8,15 +10,45 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils import timezone
 
-from openplatform.access import accounts, keys, quotas
+from openplatform.access import accounts, keys, portal_history, quotas
 from openplatform.admin.shared import by_app
 from openplatform.models import ApiKey, App
-from webhooks.access import PLATFORM
-from webhooks.admin import display, filters
-from webhooks.admin.forms import EditForm, OperationForm, TimeField, WordsField, changes
+from webhooks.access import MANAGE_WEBHOOKS, PLATFORM, VIEW_WEBHOOKS
+from webhooks.admin import filters
 from webhooks.admin.operations import Done, operation
-from webhooks.admin.pages import Pages
+from webhooks.admin.pages import Pages, Table
+from webhooks.admin.rights import rights_that_matter
+from webhooks.errors import Invalid
 from webhooks.models import Delivery
+from webhooks.pages import display
+from webhooks.pages.forms import EditForm, OperationForm, TimeField, WordsField, changes
+
+PERIODS = {"daily": "Calls today (UTC)", "monthly": "Calls this month (UTC)"}
+# The rights that an operator needs to issue a key with each scope. Any other scope is the app's to hold.
+RIGHTS = {
+    VIEW_WEBHOOKS: [
+        "openplatform.view_subscription",
+        "webhooks.view_delivery",
+        "webhooks.view_event",
+        "webhooks.view_task",
+    ],
+    MANAGE_WEBHOOKS: [f"openplatform.{verb}_subscription" for verb in ("add", "change", "delete")]
+    + ["webhooks.change_delivery", "webhooks.change_task"],
+    keys.VIEW_METRICS: ["webhooks.view_dashboard"],
+}
+APPS_OWN_SCOPES = ["openplatform.change_app"]
+
+
+def _use(used: int, limit: int) -> str:
+    return f"{used:,} of {limit:,}" if limit else f"{used:,}, with no limit"
+
+
+def _check_may_grant(user: Any, scopes: list[str], *, for_app: bool) -> None:
+    """A platform's scopes go beyond all that the admin can do, so they take every right that it has."""
+    for scope in scopes or (keys.APP_SCOPES if for_app else [keys.EVERY_SCOPE]):
+        needed = RIGHTS.get(scope) or (APPS_OWN_SCOPES if for_app else sorted(rights_that_matter(admin.site)))
+        if lacking := [right for right in needed if not user.has_perm(right)]:
+            raise Invalid("scopes", f"{scope} would grant more than you hold: you lack {lacking[0]}")
 
 
 def _quota(label: str) -> forms.IntegerField:
@@ -74,46 +106,43 @@ class AppPages(Pages):
             "Owner's mail": app.owner_email,
             "Sites": display.codes(app.site_ids),
             "Quota": ", ".join(f"{cap:,} a {period}" for period, cap in caps.items() if cap) or "Unlimited",
-            "Calls": "{daily[used]:,} today, {monthly[used]:,} this month".format_map(quotas.usage_of(app)),
+            **{label: _use(**quotas.usage_of(app)[period]) for period, label in PERIODS.items()},
             "Created": app.created_at,
         }
 
     def details(self, request: HttpRequest, app: App) -> dict[str, Any]:
-        def links(model: str, adding: str, app_field: str) -> dict[str, str]:
-            return {
-                adding: self.adding_url(request, model, **{app_field: app.client_id}),
-                "All": display.page_url(model, app=app.pk),
-            }
+        def table(
+            title: str, rows: QuerySet[Any], model: str, omit: str, links: dict[str, str]
+        ) -> Table | None:
+            return self.table(
+                request, title, rows, omit=omit, all_url=display.page_url(model, app=app.pk), links=links
+            )
 
-        logs = {
-            text: display.page_url(model, app=app.pk)
-            for text, model in {
-                "Events": "webhooks_event",
-                "Tasks": "webhooks_task",
-                "Notices": "openplatform_notice",
-                "All deliveries": "webhooks_delivery",
-            }.items()
-        }
-        subscribe = links("openplatform_subscription", "Add a subscription", "client_id")
+        logs = {"Events": "webhooks_event", "Tasks": "webhooks_task", "Notices": "openplatform_notice"}
+        subscribe = self.adding_url(request, "openplatform_subscription", client_id=app.client_id)
+        issue = self.adding_url(request, "openplatform_apikey", app=app.client_id)
         return {
             "tables": [
-                self.table(request, "Subscriptions", app.subscriptions.all(), omit="of_app", links=subscribe),
-                self.table(
-                    request,
-                    "Keys",
-                    app.keys.all(),
-                    omit="of_app",
-                    links=links("openplatform_apikey", "Issue a key", "app"),
+                table(
+                    "Subscriptions",
+                    app.subscriptions.all(),
+                    "openplatform_subscription",
+                    "of_app",
+                    {"Add a subscription": subscribe},
                 ),
-                self.table(
-                    request,
+                table("Keys", app.keys.all(), "openplatform_apikey", "of_app", {"Issue a key": issue}),
+                table(
                     "Latest deliveries",
                     Delivery.objects.filter(tenant_id=app.pk),
-                    omit="app",
-                    links=logs,
+                    "webhooks_delivery",
+                    "app",
+                    {text: display.page_url(model, app=app.pk) for text, model in logs.items()},
                 ),
             ]
         }
+
+    def other_history(self, app: App) -> Iterable[tuple[datetime, str, str]]:
+        return portal_history.of(app_id=app.pk)
 
     @operation("Add an app", form=NewAppForm, for_list=True)
     def add(self, request: HttpRequest, **fields: Any) -> Done:
@@ -178,6 +207,7 @@ class KeyPages(Pages):
 
     @operation("Issue a key", form=KeyForm, for_list=True)
     def add(self, request: HttpRequest, scopes: list[str], **fields: Any) -> Done:
+        _check_may_grant(request.user, scopes, for_app=bool(fields["app"]))
         issued = keys.create_key(scopes=scopes or None, **fields)
         row = ApiKey.objects.get(pk=issued.id)
         return Done(f"Issued the key {row}", made=row, secret=issued.key)

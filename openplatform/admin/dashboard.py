@@ -16,12 +16,13 @@ from openplatform.admin.shared import SpanForm
 from openplatform.events import catalogue
 from openplatform.models import App, EventType, Subscription
 from openplatform.subscriptions import incidents
-from webhooks.admin import chart, display
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Pages, Table
+from webhooks.db.times import for_orm
 from webhooks.engine import endpoints
 from webhooks.engine.monitoring import status
 from webhooks.models import Dashboard, Event
+from webhooks.pages import chart, display
 from webhooks.wording import counted
 
 # The history needs a row to be about.
@@ -41,9 +42,8 @@ class RestoreForm(SpanForm):
 
 @admin.register(Dashboard)
 class DashboardPages(Pages):
-    def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(self.search_view)
-        return [path("search/", view, name=self.url_name("search")), *super().get_urls()]
+    def more_urls(self) -> list[URLPattern]:
+        return [path("search/", self.admin_site.admin_view(self.search_view), name=self.url_name("search"))]
 
     def get_object(self, request: HttpRequest, *_: Any, **__: Any) -> Dashboard:
         return ALL_DELIVERY
@@ -55,8 +55,8 @@ class DashboardPages(Pages):
         if not self.has_view_permission(request):
             raise PermissionDenied
         span = chart.SPANS.get(request.GET.get("span", ""), chart.SPANS["hour"])
-        drawn = chart.chart_of(span)
-        since = timezone.now() - timedelta(minutes=span.steps * span.step_minutes)
+        drawn = chart.of_the_service(span)
+        since = for_orm(span.start())
         return self.render(
             request,
             "hooklane/dashboard.html",
@@ -65,7 +65,7 @@ class DashboardPages(Pages):
             history_url=self.operation_url("history", ALL_DELIVERY),
             alarms=list(health.alarms()),
             first_steps=None if Event.objects.exists() else self._first_steps(request),
-            tiles=health.tiles(drawn.totals),
+            tiles=health.tiles(drawn, since),
             chart=drawn,
             span=span,
             spans=chart.SPANS,
@@ -74,15 +74,21 @@ class DashboardPages(Pages):
 
     def search_view(self, request: HttpRequest) -> HttpResponse:
         searched = request.GET.get("q", "")[:300]
-        found = [row for row in search.find(searched) if self.pages_of(request, type(row))]
-        if len(found) == 1:
+        every = search.find(searched)
+        found = [row for row in every if self.pages_of(request, type(row))]
+        if len(found) == len(every) == 1:
             return HttpResponseRedirect(display.url_of(found[0]))
+        lines = [[capfirst(row._meta.verbose_name), display.link_to(row)] for row in found]
+        for kind in dict.fromkeys(row._meta.verbose_name for row in every if row not in found):
+            lines.append([capfirst(kind), f"One matches, but you lack the right “Can view {kind}”."])
         table = Table(
             f"Results for {searched}",
             ["Kind", "Found"],
-            [[capfirst(row._meta.verbose_name), display.link_to(row)] for row in found],
-            empty="No event, delivery, task, task webhook or app has this id. "
-            "It may have been pruned, or its publish refused or rolled back.",
+            lines,
+            {"All subscriptions at this host": display.page_url("openplatform_subscription", q=searched)}
+            if len(every) >= search.MOST
+            else {},
+            empty="Nothing has this id or host. It may have been pruned, or its publish refused or undone.",
         )
         return self.render(request, "hooklane/search.html", title="Search", table=table, searched=searched)
 

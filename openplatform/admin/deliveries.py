@@ -1,6 +1,7 @@
 """The deliveries of both contracts, each with its timeline of attempts."""
 
-import json
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
@@ -8,32 +9,24 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html_join
 
+from openplatform.access import portal_history
 from openplatform.admin.shared import by_app
 from openplatform.models import PLATFORM_ID, EventType, Subscription
 from openplatform.subscriptions import deliveries
 from webhooks import explanations
-from webhooks.admin import display, filters
-from webhooks.admin.display import Tone
+from webhooks.admin import filters
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.payloads import PayloadPages
-from webhooks.engine import sent_requests
+from webhooks.engine import sent_requests, transitions
 from webhooks.errors import Invalid
-from webhooks.models import Attempt, Delivery, Event, TaskWebhook
+from webhooks.models import Delivery, Event, TaskWebhook
+from webhooks.pages import deliveries as shown
+from webhooks.pages import display
+from webhooks.pages.deliveries import is_of_task
 from webhooks.taskhooks import deliveries as task_deliveries
 from webhooks.taskhooks import registrations, renderers
-from webhooks.transport.reply import Fault
 
 State = Delivery.State
-TONES: dict[str, Tone] = {
-    State.PENDING: "plain",
-    State.RETRYING: "warning",
-    State.SUCCEEDED: "good",
-    State.FAILED: "bad",
-}
-
-
-def is_of_task(delivery: Delivery) -> bool:
-    return delivery.profile == TaskWebhook.PROFILE
 
 
 @admin.register(Delivery)
@@ -55,6 +48,7 @@ class DeliveryPages(PayloadPages):
             "status",
             {
                 **{state.value: (state.label, Q(state=state)) for state in State},
+                "failed": ("Failed, or dead letter", Q(state=State.FAILED)),
                 "unfinished": ("Unfinished", Q(state__in=Delivery.UNFINISHED)),
             },
         ),
@@ -70,12 +64,14 @@ class DeliveryPages(PayloadPages):
             "event_type", "event type", lambda: EventType.objects.order_by("code").values_list("code", "code")
         ),
         by_app(lambda pk: Q(tenant_id=pk)),
+        filters.since("ended_since", "ended since", "finished_at"),
         filters.by_row(
             "endpoint",
             "endpoint",
             Subscription.objects.values_list("name", flat=True),
             lambda pk: Q(endpoint_id=pk),
         ),
+        filters.by_row("task", "task", None, lambda pk: Q(endpoint__taskwebhook__task_id=pk)),
         filters.by_row("queue", "receiver", None, lambda pk: Q(endpoint__queue_id=pk)),
         filters.by_row(
             "event", "event", Event.objects.values_list("uuid", flat=True), lambda pk: Q(event_id=pk)
@@ -88,7 +84,7 @@ class DeliveryPages(PayloadPages):
 
     @admin.display(description="Status")
     def standing(self, delivery: Delivery) -> str:
-        return display.badge(delivery.state, TONES[delivery.state])
+        return shown.standing(delivery)
 
     def recipient(self, delivery: Delivery) -> str:
         if is_of_task(delivery):
@@ -105,14 +101,16 @@ class DeliveryPages(PayloadPages):
         return display.link(display.page_url("openplatform_app", delivery.tenant_id), owner.client_id)
 
     def last_result(self, delivery: Delivery) -> str:
-        last = delivery.last_attempt
-        return display.clipped(delivery.unsent_reason or (_result(last) if last else display.NOTHING))
+        return display.clipped(shown.last_result(delivery, for_operator=True))
 
     def heading(self, delivery: Delivery) -> str:
         return str(delivery)
 
     def facts(self, delivery: Delivery) -> dict[str, object]:
         event = Event.objects.only("uuid", "own_id").get(pk=delivery.event_id)
+        repeats = format_html_join(
+            ", ", "{}", ((display.link_to(one),) for one in shown.repeats_of(delivery))
+        )
         shown_as = {"Task API id": display.code(task_deliveries.public_id(event.uuid, delivery.pk))}
         return {
             "Recipient": self.recipient(delivery),
@@ -122,7 +120,7 @@ class DeliveryPages(PayloadPages):
             "Event type": display.code(delivery.event_type),
             **(shown_as if is_of_task(delivery) else {}),
             **({"Repeats": Delivery(pk=delivery.resend_of)} if delivery.resend_of else {}),
-            **({"Repeated as": repeats} if (repeats := _repeats(delivery)) else {}),
+            **({"Repeated as": repeats} if repeats else {}),
             "Created": delivery.created_at,
             "Next attempt": delivery.next_attempt_at,
             "Finished": delivery.finished_at,
@@ -132,13 +130,17 @@ class DeliveryPages(PayloadPages):
         return super().details(request, delivery) | {
             "badge": self.standing(delivery),
             "summary": explanations.of_delivery(delivery).in_full(),
-            "tone": TONES[delivery.state],
-            "request_headers": _lines(sent_requests.last_of(delivery)[0]),
-            "timeline": [_entry(attempt) for attempt in delivery.attempts.all()],
+            "tone": shown.TONES[delivery.state],
+            "request_headers": shown.header_lines(sent_requests.last_of(delivery)[0]),
+            "timeline": shown.timeline(delivery, for_operator=True),
+            "is_live": delivery.state in Delivery.UNFINISHED,
         }
 
     def payload_of(self, delivery: Delivery) -> bytes:
         return sent_requests.last_of(delivery)[1] or bytes(delivery.event.body)
+
+    def other_history(self, delivery: Delivery) -> Iterable[tuple[datetime, str, str]]:
+        return portal_history.of(delivery_id=delivery.pk)
 
     @operation("Retry", offered=lambda row: row.state == State.FAILED and not is_of_task(row), in_bulk=True)
     def retry(self, request: HttpRequest, delivery: Delivery) -> Done:
@@ -154,11 +156,11 @@ class DeliveryPages(PayloadPages):
         new = Delivery(pk=deliveries.resend(delivery))
         return Done(f"Queued as delivery {new.pk}.", made=new)
 
-    @operation("Send now", offered=lambda row: row.state == State.RETRYING and not is_of_task(row))
+    @operation("Send now", offered=lambda row: row.state == State.RETRYING, in_bulk=True)
     def send_now(self, request: HttpRequest, delivery: Delivery) -> Done:
-        if delivery.state != State.RETRYING:
-            raise Invalid("", "it no longer waits for a retry")
-        return Done("Its next attempt is made now.", made=Delivery(pk=deliveries.resend(delivery)))
+        if not transitions.send_now(delivery.pk):
+            raise Invalid("", "it does not wait for a retry")
+        return Done("Its next attempt is made now.")
 
     @operation(
         "Redeliver",
@@ -170,28 +172,3 @@ class DeliveryPages(PayloadPages):
             raise Invalid("", "a subscription's delivery is retried, not redelivered")
         clone = registrations.redeliver(delivery)
         return Done(f"Redelivered as delivery {clone.pk}.", made=clone)
-
-
-def _repeats(delivery: Delivery) -> str:
-    same = Delivery.objects.filter(event_id=delivery.event_id, endpoint_id=delivery.endpoint_id)
-    links = map(display.link_to, same.filter(resend_of=delivery.pk).order_by("pk"))
-    return format_html_join(", ", "{}", ((link,) for link in links))
-
-
-def _lines(headers: dict[str, str]) -> str:
-    return "\n".join(f"{name}: {value}" for name, value in headers.items())
-
-
-def _result(attempt: Attempt) -> str:
-    return attempt.error or (f"HTTP {attempt.response_status}" if attempt.response_status else "Acknowledged")
-
-
-def _entry(attempt: Attempt) -> dict[str, object]:
-    return {
-        "attempt": attempt,
-        "tone": "plain" if attempt.fault == Fault.LOCAL else "bad" if attempt.error else "good",
-        "result": _result(attempt),
-        "headers": _lines(json.loads(attempt.response_headers or "{}")),
-        "cause": explanations.of_attempt(attempt).in_full(),
-        "time": display.full_time(attempt.created_at),
-    }

@@ -8,11 +8,11 @@ from django.http import HttpRequest
 
 from openplatform.events import catalogue
 from openplatform.models import EventType
-from webhooks.admin import display
-from webhooks.admin.forms import EditForm, JsonField, OperationForm, changes
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Pages
 from webhooks.errors import Conflict
+from webhooks.pages import display
+from webhooks.pages.forms import EditForm, JsonField, OperationForm, changes
 
 
 class TypeFields(OperationForm):

@@ -12,11 +12,13 @@ from openplatform.events.erasing import delete_event
 from openplatform.models import PLATFORM_ID, App, EventType, Subscription
 from openplatform.subscriptions import unsent
 from webhooks.access import PLATFORM
-from webhooks.admin import display, filters
+from webhooks.admin import filters
+from webhooks.admin.filters import row_id
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Table
 from webhooks.admin.payloads import PayloadPages
 from webhooks.models import Event, Task
+from webhooks.pages import display
 
 MOST_EXPLAINED = 50
 
@@ -54,10 +56,12 @@ class EventPages(PayloadPages):
         }
 
     def details(self, request: HttpRequest, event: Event) -> dict[str, Any]:
-        links = {"All": display.page_url("webhooks_delivery", event=event.pk)}
-        tables = [self.table(request, "Deliveries", event.deliveries.all(), omit="event_type", links=links)]
+        all_url = display.page_url("webhooks_delivery", event=event.pk)
+        tables = [
+            self.table(request, "Deliveries", event.deliveries.all(), omit="event_type", all_url=all_url)
+        ]
         if self.pages_of(request, Subscription):
-            tables.append(_left_out(event))
+            tables.append(_left_out(event, row_id(request.GET.get("after"))))
         return super().details(request, event) | {
             "summary": "" if event.deliveries.exists() else unsent.why_to_nobody(event).text,
             "tone": "warning",
@@ -78,9 +82,17 @@ class EventPages(PayloadPages):
         return Done("Erased the event.")
 
 
-def _left_out(event: Event) -> Table | None:
+def _left_out(event: Event, after: int) -> Table | None:
+    left_out = unsent.left_out(PLATFORM, event).order_by("pk")
+    page = list(left_out.filter(pk__gt=after)[:MOST_EXPLAINED])
+    has_more = bool(page) and left_out.filter(pk__gt=page[-1].pk).exists()
     rows = [
         [display.link_to(one), display.shown(one.app or "All apps"), unsent.why_not_to(one, event).text]
-        for one in unsent.left_out(PLATFORM, event).order_by("pk")[:MOST_EXPLAINED]
+        for one in page
     ]
-    return Table("Not sent to", ["Subscription", "App", "Why, as it is set now"], rows) if rows else None
+    links = {"From the first": "?" if after else "", "More": f"?after={page[-1].pk}" if has_more else ""}
+    return (
+        Table(f"Not sent to {left_out.count():,}", ["Subscription", "App", "Why"], rows, links)
+        if rows
+        else None
+    )

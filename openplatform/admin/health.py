@@ -4,20 +4,22 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from django.db.models import Count, Q
 
 from openplatform.models import App, Subscription
-from webhooks.admin import display
-from webhooks.admin.display import Tone
 from webhooks.admin.pages import PANEL_ROWS, Table
+from webhooks.db.times import aware
 from webhooks.engine.monitoring import counters, status
-from webhooks.engine.verdicts import RECEIVERS_DOING, Outcome
+from webhooks.engine.verdicts import RECEIVERS_DOING
 from webhooks.models import Delivery, Queue
+from webhooks.pages import display
+from webhooks.pages.chart import Chart
+from webhooks.pages.display import Tone
 from webhooks.wording import counted
 
-GOOD_SUCCESS_RATE, BAD_SUCCESS_RATE = 0.95, 0.5
 LATE_SECONDS = 60
 
 
@@ -44,18 +46,27 @@ def alarms() -> Iterator[str]:
         yield "No sweep is running, so later retries and the work of lost workers wait. Is beat up?"
 
 
-def tiles(counts: Counter[str]) -> list[Tile]:
+def tiles(chart: Chart, since: datetime) -> list[Tile]:
+    counts, ended = chart.totals, partial(deliveries_url, ended_since=int(aware(since).timestamp()))
     backlog, workers, beat = status.backlog(), status.live_workers(), status.beat_is_alive()
+    failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__gte=since).count()
     late, unfinished = backlog.oldest_due_seconds, deliveries_url(status="unfinished")
     waiting = f"{backlog.by_state['waiting']:,} waiting for a retry"
     return [
-        _success_rate(counts),
+        _success_rate(chart),
+        Tile(
+            "Failed for good",
+            f"{failed:,}",
+            chart.span.label.lower(),
+            "bad" if failed else "plain",
+            ended(status="failed"),
+        ),
         Tile(
             "Latency, median",
             _latency(counts, 0.5),
             f"p95 {_latency(counts, 0.95)}",
             "plain",
-            deliveries_url(),
+            "",
         ),
         Tile("Backlog", f"{backlog.total:,}", waiting, "plain", unfinished),
         Tile(
@@ -63,10 +74,10 @@ def tiles(counts: Counter[str]) -> list[Tile]:
             display.duration(late),
             "has waited to be sent",
             "warning" if late > LATE_SECONDS else "plain",
-            unfinished,
+            "",
         ),
-        Tile("Workers", f"{workers:,}", "alive", "good" if workers else "bad", unfinished),
-        Tile("Beat", "alive" if beat else "down", "runs the sweep", "good" if beat else "bad", unfinished),
+        Tile("Workers", f"{workers:,}", "alive", "good" if workers else "bad", ""),
+        Tile("Beat", "alive" if beat else "down", "runs the sweep", "good" if beat else "bad", ""),
     ]
 
 
@@ -84,7 +95,7 @@ def worst_receivers(since: datetime) -> Table:
     queues = Queue.objects.filter(closed_at=None).in_bulk(worst)
     apps = App.objects.in_bulk({queue.tenant_id for queue in queues.values()})
     subscriptions = {one.queue_id: one for one in Subscription.objects.filter(queue__in=worst)}
-    rows = []
+    rows, spans = [], {"retrying": {}, "failed": {"ended_since": int(aware(since).timestamp())}}
     for queue in (queues[pk] for pk in worst if pk in queues):
         subscription = subscriptions.get(queue.pk)
         its = {"endpoint": subscription.pk} if subscription else {"queue": queue.pk}
@@ -94,7 +105,7 @@ def worst_receivers(since: datetime) -> Table:
                 display.shown(apps.get(queue.tenant_id)),
                 display.masked_url(subscription.masked_url if subscription else queue.shared_origin),
                 *(
-                    display.link(deliveries_url(status=name, **its), f"{counts[queue.pk]:,}")
+                    display.link(deliveries_url(status=name, **its, **spans[name]), f"{counts[queue.pk]:,}")
                     for name, counts in by_state.items()
                 ),
                 display.badge("auto-disabled", "bad")
@@ -107,16 +118,15 @@ def worst_receivers(since: datetime) -> Table:
     return Table("Worst endpoints", headings, rows, links, empty="Nothing is failing.")
 
 
-def _success_rate(counts: Counter[str]) -> Tile:
-    attempts = sum(counts[outcome] for outcome in RECEIVERS_DOING)
-    url = deliveries_url(status="failed")
-    if not attempts:
-        return Tile("Success rate", display.NOTHING, "no attempts", "plain", url)
-    rate = counts[Outcome.SUCCEEDED] / attempts
-    tone: Tone = "good" if rate >= GOOD_SUCCESS_RATE else "warning" if rate >= BAD_SUCCESS_RATE else "bad"
-    # Rounded down, so that 100% means that nothing failed.
-    shown = f"{math.floor(rate * 1000) / 10:g}%"
-    return Tile("Success rate", shown, f"of {counted(attempts, 'attempt')}", tone, url)
+def _success_rate(chart: Chart) -> Tile:
+    rate, attempts = chart.success_rate, sum(chart.totals[outcome] for outcome in RECEIVERS_DOING)
+    return Tile(
+        "Success rate",
+        display.percentage(rate),
+        f"of {counted(attempts, 'attempt')}",
+        display.tone_of(rate),
+        "",
+    )
 
 
 def _latency(counts: Counter[str], share: float) -> str:

@@ -8,8 +8,9 @@ from openplatform.admin.shared import by_app
 from openplatform.models import Notice
 from openplatform.notices import notices
 from webhooks.access import PLATFORM
-from webhooks.admin import display, filters
+from webhooks.admin import filters
 from webhooks.admin.logs import LogPages
+from webhooks.pages import display
 
 
 @admin.register(Notice)

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from openplatform.models import App
 from webhooks.admin import filters
-from webhooks.admin.forms import OperationForm, TimeField
+from webhooks.pages.forms import OperationForm, TimeField
 
 
 class SpanForm(OperationForm):

@@ -1,34 +1,37 @@
 """Subscriptions, and all that an operator can do to one."""
 
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import F, Q, QuerySet
-from django.forms.utils import pretty_name
 from django.http import HttpRequest
 
-from openplatform.admin.shared import SpanForm, by_app
-from openplatform.admin.subscription_forms import (
+from openplatform.access import portal_history
+from openplatform.admin.shared import by_app
+from openplatform.models import ReplayJob, Subscription
+from openplatform.pages.subscription_forms import (
     CatchUpForm,
     EditSubscriptionForm,
     ExampleForm,
     NewSecretForm,
     NewSubscriptionForm,
-    SubscriptionFields,
-    values_of,
+    RecoverForm,
+    ReplayForm,
+    settings_shown,
 )
-from openplatform.models import ReplayJob, Subscription
 from openplatform.subscriptions import jobs, rules, subscriptions
 from webhooks.access import PLATFORM
-from webhooks.admin import display, filters
-from webhooks.admin.forms import changes
+from webhooks.admin import filters
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import PANEL_ROWS, Pages, Table
 from webhooks.credentials import Undecryptable
 from webhooks.models import Delivery
+from webhooks.pages import display
+from webhooks.pages.forms import changes
 
 ENABLED, DISABLED = rules.STATUSES
-ALWAYS_SHOWN = ("filter", "headers", "rate_limit")
 
 
 def is_enabled(subscription: Subscription) -> bool:
@@ -61,7 +64,7 @@ class SubscriptionPages(Pages):
         ),
         by_app(lambda pk: Q(app_id=pk)),
     )
-    search_fields = ("name", "app__client_id", "=external_id")
+    search_fields = ("name", "app__client_id", "=external_id", "masked_url")
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Subscription]:
         return subscriptions.visible_to(PLATFORM)
@@ -85,31 +88,28 @@ class SubscriptionPages(Pages):
         return subscription.consecutive_failures
 
     def facts(self, subscription: Subscription) -> dict[str, object]:
-        values = values_of(subscription)
-        settings = {
-            str(field.label or pretty_name(name)): _setting(name, values[name])
-            for name, field in SubscriptionFields.base_fields.items()
-            if name not in ("name", "url") and (name in ALWAYS_SHOWN or values[name] not in (None, "", {}))
-        }
-        if subscription.public_key:
-            settings["Public key"] = display.code(subscription.public_key)
         return {
             "Status": self.state(subscription),
             "URL": self.address(subscription),
             "App": self.of_app(subscription),
-            **settings,
-            "Events": settings["Events"] or "All",
+            **settings_shown(subscription, but=("name", "url")),
+            **({"The old secret ends": ends} if (ends := subscription.overlap_ends_at) else {}),
             "Failures in a row": subscription.consecutive_failures,
             "Last delivery": subscription.last_delivery_at,
             "Created": subscription.created_at,
         }
 
     def details(self, request: HttpRequest, subscription: Subscription) -> dict[str, Any]:
+        latest = {job: jobs.progress_of(job) for job in subscription.jobs.order_by("-pk")[:PANEL_ROWS]}
         return {
+            "is_live": any(progress.status == ReplayJob.Status.RUNNING for progress in latest.values()),
             "summary": _trouble(subscription),
             "tone": "bad",
-            "tables": [self.deliveries_table(request, subscription), _jobs(subscription)],
+            "tables": [_jobs(latest), self.deliveries_table(request, subscription)],
         }
+
+    def other_history(self, subscription: Subscription) -> Iterable[tuple[datetime, str, str]]:
+        return portal_history.of(subscription_id=subscription.pk)
 
     @operation("Add a subscription", form=NewSubscriptionForm, for_list=True)
     def add(self, request: HttpRequest, **fields: Any) -> Done:
@@ -146,7 +146,7 @@ class SubscriptionPages(Pages):
 
     @operation(
         "Recover",
-        form=SpanForm,
+        form=RecoverForm,
         note="Retries every final failure among the events that were accepted in this span.",
         offered=is_enabled,
     )
@@ -155,7 +155,7 @@ class SubscriptionPages(Pages):
 
     @operation(
         "Replay missed",
-        form=SpanForm,
+        form=ReplayForm,
         note="Delivers the matching events of this span that never had a delivery to this subscription.",
         offered=is_enabled,
     )
@@ -192,12 +192,6 @@ def _with_its_key(subscription: Subscription, message: str) -> Done:
     return Done(f"{message} Its requests are signed with this secret.", subscription, subscription.secret)
 
 
-def _setting(name: str, value: object) -> object:
-    if isinstance(value, dict) or name == "body_template":
-        return None if value == {} else display.code(display.indented(value))
-    return display.codes(value) if isinstance(value, list) else value
-
-
 def _trouble(subscription: Subscription) -> str:
     if subscription.auto_disabled_at:
         return (
@@ -216,7 +210,7 @@ def _started(job: ReplayJob) -> Done:
     return Done(f"Started job {job.pk}: {job.kind} since {display.exact_time(job.since)}.{late}")
 
 
-def _jobs(subscription: Subscription) -> Table | None:
+def _jobs(latest: dict[ReplayJob, jobs.Progress]) -> Table | None:
     rows = [
         [
             job.pk,
@@ -225,8 +219,7 @@ def _jobs(subscription: Subscription) -> Table | None:
             *(f"{count:,}" for count in progress[1:]),
             *map(display.exact_time, (job.since, job.until)),
         ]
-        for job in subscription.jobs.order_by("-pk")[:PANEL_ROWS]
-        for progress in [jobs.progress_of(job)]
+        for job, progress in latest.items()
     ]
     return (
         Table("Jobs", ["Job", "Kind", "Status", "Queued", "Succeeded", "Failed", "Since", "Until"], rows)

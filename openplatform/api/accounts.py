@@ -7,10 +7,10 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 
-from openplatform.access import accounts, keys, quotas
+from openplatform.access import accounts, keys, portal_links, quotas
 from openplatform.api.base import MAX_ID, AppApiViewSet, PageQuery, answers, found, page_of, success
 from openplatform.models import ApiKey, App
-from webhooks.access import Caller
+from webhooks.access import MANAGE_WEBHOOKS, Caller
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body, Time
 from webhooks.api.schema import shape
@@ -60,7 +60,7 @@ class AppViewSet(AppApiViewSet):
     lookup_value_regex = "[^/]+"
     scopes = dict.fromkeys(
         ["list", "create", "retrieve", "update", "partial_update", "destroy", "usage"], (keys.MANAGE_APPS,)
-    )
+    ) | {"revoke_portal_links": (keys.MANAGE_APPS, MANAGE_WEBHOOKS)}
 
     def is_free(self) -> bool:
         return self.action == "usage" and self.caller.tenant_id is not None
@@ -99,6 +99,12 @@ class AppViewSet(AppApiViewSet):
     @action(detail=True)
     def usage(self, request: Request, client_id: str) -> JsonResponse:
         return success(quotas.usage_of(_app(self.caller, client_id)))
+
+    @extend_schema(summary="End all of an app's portal links", responses=answers())
+    @action(detail=True, methods=["delete"], url_path="portal-links")
+    def revoke_portal_links(self, request: Request, client_id: str) -> JsonResponse:
+        portal_links.revoke_portal_links(_app(self.caller, client_id))
+        return success(None)
 
 
 class KeyViewSet(AppApiViewSet):

@@ -1,12 +1,14 @@
 """Words an app's notices as one plain-text mail. It shows no URL, since even a path can be a credential."""
 
 from datetime import UTC
+from urllib.parse import quote
 
 from django.core.mail import EmailMessage
 from django.db.models import Count, Max, QuerySet
 
 from openplatform.events import audiences
 from openplatform.models import App, Notice, Subscription
+from webhooks.conf import conf
 from webhooks.db.times import aware
 from webhooks.wording import counted, printable
 
@@ -31,13 +33,20 @@ def compose(app: App, notices: QuerySet[Notice]) -> EmailMessage | None:
         name = names.get(subscription_id)
         return f"Subscription {subscription_id} ({'deleted' if name is None else _one_line(name)})"
 
+    page = conf().portal.page_url.replace("{clientId}", quote(app.client_id, safe=""))
     headlines, lines = [], [f"App: {_one_line(app.name)} ({app.client_id})", ""]
     if disabled:
         headlines.append(f"{counted(len(disabled), 'subscription')} disabled")
         lines += ["Disabled automatically:", *(f"  {named(pk)}" for pk in disabled), ""]
+        how = (
+            "press Enable and catch up on the page below"
+            if page
+            else "call POST /api/app-webhooks/{id}/catch-up"
+        )
         lines += [
-            "A disabled subscription gets no events. Mend its receiver, and then call",
-            "POST /api/app-webhooks/{id}/catch-up, which enables it and sends all that it has missed.",
+            "A disabled subscription gets no events. Mend its receiver, and then",
+            f"{how}.",
+            "That sends all that it has missed.",
             "",
         ]
     if groups:
@@ -52,6 +61,8 @@ def compose(app: App, notices: QuerySet[Notice]) -> EmailMessage | None:
         if more := len(groups) - len(shown):
             lines.append(f"  and {counted(more, 'more subscription')}")
         lines += ["", f"GET /api/notifications lists each one, as {Notice.DELIVERY_FAILED}."]
+    if page:
+        lines += ["", f"Your webhooks: {page}"]
     return EmailMessage(
         subject=f"Webhooks of {app.client_id}: {', '.join(headlines)}",
         body="\n".join(lines) + "\n",

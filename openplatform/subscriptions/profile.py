@@ -60,6 +60,7 @@ def _read_fit(sign_mode: str, stored: str, _settings: Conf) -> Fit:
 
 class AppProfile(Profile):
     name = Subscription.PROFILE
+    counts_hours = True
 
     def retry_delays(self) -> Sequence[timedelta]:
         return conf().app_retry_delays

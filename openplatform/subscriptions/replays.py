@@ -5,8 +5,8 @@ from collections import Counter
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Length
 
-from openplatform.events import audiences, inputs, routing
-from openplatform.models import PLATFORM_ID, ReplayJob, Subscription
+from openplatform.events import audiences, catalogue, inputs, routing
+from openplatform.models import PLATFORM_ID, EventType, ReplayJob, Subscription
 from webhooks.db.statements import Statement
 from webhooks.engine import transitions
 from webhooks.engine.preparing import DISABLED
@@ -43,19 +43,11 @@ def recover_a_batch(job: ReplayJob) -> bool:
             "pk", flat=True
         )
     )
-    resent = Delivery.objects.filter(
-        Q(pk__gt=OuterRef("pk")) | ~Q(state=Delivery.State.FAILED),
-        event_id=OuterRef("event_id"),
-        endpoint_id=job.subscription_id,
-    )
-    chosen = Delivery.objects.filter(
+    chosen = _failures(job.subscription, job.kind).filter(
         # What failed after the job began may be what an earlier job has just retried.
         Q(finished_at__lte=job.created_at) | Q(unsent_reason=DISABLED),
-        ~Exists(resent),
         pk__in=[pk for pk in batch if batch[pk] in events],
     )
-    if job.kind == ReplayJob.Kind.CATCH_UP:
-        chosen = chosen.filter(is_test=False)
     retried = Delivery.objects.filter(pk__in=transitions.retry(chosen, priority=Priority.REPLAY))
     for earlier, count in Counter(retried.exclude(job_id=None).values_list("job_id", flat=True)).items():
         ReplayJob.objects.filter(pk=earlier or 0).update(handed_on=F("handed_on") + count)
@@ -103,6 +95,44 @@ def deliver_missed(job: ReplayJob, events: QuerySet[Event]) -> None:
     route = routing.rule_of(subscription).route
     missed = [NewDelivery(pk, code, size, *route, job_id=job.pk) for pk, code, size in rows if pk in wanted]
     job.scheduled += len(transitions.enqueue(missed, priority=Priority.REPLAY))
+
+
+def would_send(subscription: Subscription, kind: str) -> tuple[int, bool]:
+    """From its creation on. Also returns whether that is exact: a filter is tried only on so many."""
+    count, since = 0, subscription.created_at
+    if kind != ReplayJob.Kind.REPLAY_MISSED:
+        withdrawn = audiences.withdrawn(subscription.tenant_id)
+        count = (
+            _failures(subscription, kind)
+            .filter(event__created_at__gte=since)
+            .exclude(event__audience__in=withdrawn)
+            .count()
+        )
+    if kind == ReplayJob.Kind.RECOVER:
+        return count, True
+    codes = [
+        code
+        for code in EventType.objects.values_list("code", flat=True)
+        if catalogue.covers(subscription.events, code)
+    ]
+    sent = Delivery.objects.filter(event_id=OuterRef("pk"), endpoint_id=subscription.pk)
+    missed = audiences.events_for(subscription.tenant_id).filter(
+        ~Exists(sent), created_at__gte=since, type__in=codes
+    )
+    total = missed.count()
+    if subscription.filter and total <= BATCH:
+        return count + len(_matching(subscription, dict(missed.values_list("pk", "type")))), True
+    return count + total, not subscription.filter
+
+
+def _failures(subscription: Subscription, kind: str) -> QuerySet[Delivery]:
+    """Not those whose event has been resent."""
+    its = Delivery.objects.filter(endpoint_id=subscription.pk)
+    resent = its.filter(
+        Q(pk__gt=OuterRef("pk")) | ~Q(state=Delivery.State.FAILED), event_id=OuterRef("event_id")
+    )
+    failures = its.filter(~Exists(resent), state=Delivery.State.FAILED)
+    return failures.filter(is_test=False) if kind == ReplayJob.Kind.CATCH_UP else failures
 
 
 def _never_sent(subscription: Subscription, event_ids: set[int]) -> set[int]:

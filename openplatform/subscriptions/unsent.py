@@ -1,5 +1,5 @@
 """Why an event has no delivery to a subscription. No record of that is kept, so it is worked out from how
-the subscription is set now."""
+the subscription is set now, and says so where that has changed since."""
 
 from django.db.models import Q, QuerySet
 
@@ -39,18 +39,27 @@ def why_not_to(subscription: Subscription, event: Event) -> Explanation:
         return Explanation(
             "other_recipient", "The event was for another app, or another subscription's test."
         )
+    obstacle = _obstacle_today(subscription, event)
+    outlook = f"Today: {obstacle.text}" if obstacle else "Catching up would send it."
+    if subscription.created_at > event.created_at:
+        return Explanation("created_later", f"It was created after the event. {outlook}")
+    if not obstacle and Broadcast.objects.filter(event=event, cursor__lt=subscription.pk).exists():
+        return Explanation("queued", "The broadcast is going out, and has not reached it yet.")
+    if obstacle and subscription.updated_at <= event.created_at:
+        return obstacle
+    changed = "It has been changed since the event, so the reason then is not known."
+    return Explanation(obstacle.reason if obstacle else "missed", f"{changed} {outlook}")
+
+
+def _obstacle_today(subscription: Subscription, event: Event) -> Explanation | None:
     if not catalogue.covers(subscription.events, event.type):
         return Explanation("other_type", f"It does not subscribe to {event.type}.")
     router = routing.Router([routing.rule_of(subscription)])
     if subscription.filter and not router.routes(event.type, inputs.read_body(event.body).data):
         return Explanation("filtered", "The payload does not pass its filter.")
-    if subscription.created_at > event.created_at:
-        return Explanation("created_later", "It was created after the event. Replay missed would send it.")
     if subscription.status != Subscription.Status.ENABLED:
-        return Explanation("disabled", "It is disabled. A catch-up would enable it, and send this.")
-    if Broadcast.objects.filter(event=event, cursor__lt=subscription.pk).exists():
-        return Explanation("queued", "The broadcast is going out, and has not reached it yet.")
-    return Explanation("missed", "It was disabled or set otherwise at the time. Replay missed would send it.")
+        return Explanation("disabled", "It is disabled. Catching up would enable it, and send this.")
+    return None
 
 
 def _app_ids(event: Event) -> list[int]:

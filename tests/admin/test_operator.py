@@ -2,16 +2,14 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
-from tests.contract.checks import on_procfile
+from tests.contract.checks import on_embedded, on_procfile
 from tests.harness.api import EVENT_TYPE, data_of, eventually, throughout, unique
+from tests.harness.browsing import MARKUP
 from tests.harness.receiver import Reply
 
 # A browser is costly, so each path runs in one mode. `test_permissions.py` opens every page on SQLite.
-on_embedded = pytest.mark.parametrize("stack", ["embedded"], indirect=True)
-MARKUP = "<script>alert(1)</script><img src=x onerror=alert(2)>"
 
 
 def press(page, label):
@@ -191,8 +189,8 @@ def test_a_key_is_issued_once_and_revoked(page, api, app):
     assert client.get("/api/app-webhooks").status_code == 401
 
 
-def test_an_incident_is_paused_resumed_and_undone(open_admin, make_procfile, receiver):
-    stack = make_procfile(workers=1)
+def test_an_incident_is_paused_resumed_and_undone(open_admin, make_embedded, receiver):
+    stack = make_embedded()
     app, page = stack.api.make_app(), open_admin(stack)
     broken = app.subscribe(receiver.script("/broken", 404))
     by_choice = app.subscribe(receiver.url("/off"), status="disabled")

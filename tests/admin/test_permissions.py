@@ -1,8 +1,11 @@
 """Every admin route, as operators with too few rights and with odd input. These run in this process."""
 
+import html
+import re
+
 import pytest
 from django.contrib import admin
-from django.contrib.auth.models import Permission, User
+from django.contrib.auth.models import Group, Permission, User
 from django.core import serializers
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -11,9 +14,9 @@ import openplatform
 from openplatform.access import accounts, keys
 from openplatform.models import ApiKey, App, EventType, Notice, Subscription
 from openplatform.subscriptions import subscriptions
-from webhooks.admin import display
 from webhooks.admin.pages import Pages
 from webhooks.models import Dashboard, Delivery, Event, Task, TaskWebhook
+from webhooks.pages import display
 from webhooks.taskhooks import registrations, tasks
 
 pytestmark = pytest.mark.django_db
@@ -79,12 +82,12 @@ def test_a_view_only_operator_sees_every_page_and_can_change_nothing(client, row
     assert [query for query in queries if query["sql"].startswith(("INSERT", "UPDATE", "DELETE"))] == []
 
 
-def test_staff_without_rights_see_and_find_nothing(client, rows):
+def test_staff_without_rights_see_nothing_and_are_told_which_they_lack(client, rows):
     operator(client)
 
     assert {client.get(url, follow=True).status_code for url in urls_to_read(rows)} == {403}
     found = client.get("/admin/webhooks/dashboard/search/", {"q": rows[Event].uuid})
-    assert b"No event, delivery" in found.content
+    assert "you lack the right “Can view event”" in found.content.decode()
     assert b"Backlog" not in client.get("/admin/").content
 
 
@@ -143,3 +146,75 @@ def test_an_edit_changes_only_what_was_typed(client, rows):
 
     app.refresh_from_db()
     assert (app.name, app.site_ids, app.quota) == ("Shop", [3], {"qps": 1, "daily": 7, "monthly": 0})
+
+
+def with_rights(client, *codenames):
+    operator(client)
+    user = User.objects.get(username="operator")
+    user.user_permissions.add(*Permission.objects.filter(codename__in=codenames))
+    return user
+
+
+def test_nobody_issues_a_key_that_holds_more_than_they_do(client, rows):
+    user, before = with_rights(client, "add_apikey"), ApiKey.objects.count()
+
+    def issue(**fields):
+        client.post("/admin/openplatform/apikey/add/", fields)
+        return ApiKey.objects.count() - before
+
+    assert issue() == issue(scopes="open:app:manage") == issue(app=rows[App].client_id) == 0
+    user.groups.add(Group.objects.get(name="Viewers"))
+    assert issue(scopes="open:webhook:manage") == 0
+    assert issue(scopes="open:webhook:view") == 1
+    user.groups.add(Group.objects.get(name="Administrators"))
+    assert issue() == 2
+
+
+def test_nobody_gives_an_account_more_than_they_hold(client, admin_user):
+    user = with_rights(client, "change_user", "change_group")
+    own, group = f"/admin/auth/user/{user.pk}/change/", Group.objects.create(name="Mine")
+    user.groups.add(group)
+    more = Permission.objects.get(codename="add_apikey").pk
+    form = {"username": "operator", "is_active": "on", "is_staff": "on"}
+
+    assert client.post(own, form | {"user_permissions": more}).context["errors"]
+    assert client.post(own, form | {"groups": Group.objects.get(name="On call").pk}).context["errors"]
+    assert client.post(
+        f"/admin/auth/group/{group.pk}/change/", {"name": "Mine", "permissions": more}
+    ).context["errors"]
+    assert client.post(f"/admin/auth/user/{admin_user.pk}/password/", {}).status_code == 403
+    assert client.post(own, form | {"is_superuser": "on"}).status_code == 302
+    assert not User.objects.get(pk=user.pk).is_superuser
+
+
+@pytest.mark.parametrize(
+    "holding", ["Viewers", "On call", "Administrators", "view_delivery", "view_app", "view_dashboard"]
+)
+def test_no_link_leads_to_a_page_that_its_operator_cannot_open(client, rows, holding):
+    with_rights(client, holding).groups.set(Group.objects.filter(name=holding))
+    seen, waiting = set(), {"/admin/"}
+
+    while waiting:
+        seen.add(url := waiting.pop())
+        page = client.get(url, follow=True)
+        assert page.status_code == 200, url
+        links = re.findall('<a [^>]*href="(/admin/[^"]*)"', page.content.decode(errors="replace"))
+        waiting |= {html.unescape(link).partition("?")[0] for link in links} - seen
+
+    assert len(seen) > 3
+
+
+def test_a_refusal_and_a_missing_page_lead_back(client):
+    with_rights(client, "view_app")
+
+    for url, status in (
+        ("/admin/webhooks/event/", 403),
+        ("/admin/auth/user/", 403),
+        ("/admin/nothing/", 404),
+    ):
+        page = client.get(url)
+        assert (page.status_code, b'href="/admin/"' in page.content, b"hooklane/admin" in page.content) == (
+            status,
+            True,
+            True,
+        )

@@ -1,11 +1,9 @@
 """Installations that share a Redis database. None has a beat, so only its own wake-ups make it deliver."""
 
-import subprocess
-
 import pytest
 
 from tests.harness.ports import LOOPBACK
-from tests.harness.servers import Redis, find_program
+from tests.harness.servers import Redis
 from tests.harness.stack import QUICK, Procfile
 from tests.harness.waiting import eventually
 
@@ -17,11 +15,7 @@ def production(postgres, redis):
 
 
 def restored_copy(stack):
-    copy = stack.postgres.create_database()
-    dump = subprocess.check_output([find_program("pg_dump"), stack.postgres.url(stack.database)])
-    restore = [find_program("psql"), "--quiet", "--single-transaction", stack.postgres.url(copy)]
-    subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
-    return copy
+    return stack.postgres.restore(stack.postgres.dump(stack.database))
 
 
 def subscribed_app(stack, receiver, path):
@@ -32,7 +26,7 @@ def subscribed_app(stack, receiver, path):
 
 def test_a_restored_copy_takes_no_message_flag_or_queue_of_the_original(production, make_procfile, receiver):
     url = production.postgres.url(restored_copy(production))
-    staging = make_procfile({"DATABASE_URL": url}, workers=1, beats=0, redis=production.redis)
+    staging = make_procfile({"DATABASE_URL": url}, beats=0, redis=production.redis)
     ours, theirs = subscribed_app(production, receiver, "/ours"), subscribed_app(staging, receiver, "/theirs")
     client = production.redis.client
 

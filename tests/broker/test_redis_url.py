@@ -105,7 +105,7 @@ def test_a_bad_url_is_refused_with_its_cause_and_without_its_password(url, cause
 
 def test_no_process_gives_its_password_to_an_unverified_server_or_a_log(server, make_procfile, receiver):
     server.client.config_resetstat()
-    stack = make_procfile({"REDIS_URL": url_on(server, "rediss://{login}{tls}")}, workers=1, beats=0)
+    stack = make_procfile({"REDIS_URL": url_on(server, "rediss://{login}{tls}")}, beats=0)
 
     wait_for_broker(stack, "down")
     eventually(lambda: "the worker waits for the broker" in stack.logs())
@@ -129,7 +129,7 @@ def test_delivery_follows_a_sentinels_failover_over_tls(redis, make_procfile, re
             sentinels = f"{LOOPBACK}:{primary.tls_port},{{tls}}"
             query = "master_name=main&sentinel_password={password}&ssl_ca_certs={ca}"
             url = url_on(sentinel, f"sentinels://{{login}}{sentinels}/2?{query}")
-            stack = make_procfile({"REDIS_URL": url}, workers=1, beats=0)
+            stack = make_procfile({"REDIS_URL": url}, beats=0)
             deliver_one(stack, receiver)
 
             primary.process.kill()

@@ -13,6 +13,7 @@ SECRET = "wh_sec_0123456789abcdef"
 MASK = "••••••••"
 EVER = {"since": "2020-01-01T00:00:00Z"}
 
+on_embedded = pytest.mark.parametrize("stack", ["embedded"], indirect=True)
 on_procfile = pytest.mark.parametrize("stack", ["procfile"], indirect=True)
 
 

@@ -1,7 +1,6 @@
 """Who may call each route, and that no credential is kept or logged in the clear."""
 
 import re
-import subprocess
 from itertools import product
 
 from django.urls import get_resolver, resolve
@@ -9,7 +8,6 @@ from django.urls import get_resolver, resolve
 from tests.contract.checks import EVER, HOOKS, on_procfile, run_job
 from tests.harness.api import AGENT, EVENT_TYPE, data_of, eventually
 from tests.harness.receiver import Reply
-from tests.harness.servers import find_program
 
 VIEW, MANAGE = "open:webhook:view", "open:webhook:manage"
 APPS, PUBLISH, WRITE, METRICS = (
@@ -19,7 +17,8 @@ APPS, PUBLISH, WRITE, METRICS = (
     "open:metrics:view",
 )
 TASK = "/api/v1/agents/{agent}/tasks/{task}"
-PUBLIC = {"healthz", "readyz", "api/schema", "api/docs", ""}
+# The portal's routes have tests of their own.
+PUBLIC = {"portal/", "healthz", "readyz", "api/schema", "api/docs", ""}
 # Another app's key gets 200, but none of the owner's rows.
 OWN_ROWS_ONLY = "own rows only"
 BY_APP = (HOOKS, HOOKS + "/deliveries", "/api/notifications", "/api/events")
@@ -41,6 +40,8 @@ ROUTES = [
     ("GET", "/api/events/batch", [VIEW, PUBLISH], 404),
     *(("DELETE", f"/api/events/{event}", [APPS], 403) for event in ("{event}", "batch")),
     ("GET", "/api/apps/{app}/usage", [APPS], 404),
+    ("POST", "/api/portal-links", [MANAGE], 403),
+    ("DELETE", "/api/apps/{app}/portal-links", [APPS], 404),
     ("POST", HOOKS + "/{hook}/recover", [MANAGE], 404),
     ("POST", HOOKS + "/{hook}/replay-missed", [MANAGE], 404),
     ("GET", HOOKS + "/{hook}/jobs/{job}", [VIEW], 404),
@@ -125,6 +126,7 @@ def test_each_route_refuses_no_key_a_revoked_key_a_missing_scope_and_another_app
     rpc = {"method": "CreateTaskPushNotificationConfig", "params": {"taskId": task.id, "url": receiver.url()}}
     bodies = {
         HOOKS: {"clientId": app.client_id, "name": "Theirs", "url": receiver.url()},
+        "/api/portal-links": {"clientId": app.client_id},
         HOOKS + "/{hook}/recover": EVER,
         HOOKS + "/{hook}/replay-missed": EVER,
         HOOKS + "/deliveries/batch-retry": {"ids": [delivery["id"]]},
@@ -157,7 +159,7 @@ def test_each_route_refuses_no_key_a_revoked_key_a_missing_scope_and_another_app
 
 
 def test_no_credential_is_in_the_clear_in_the_database_redis_or_the_logs(make_procfile, receiver):
-    stack = make_procfile({"LOG_LEVEL": "DEBUG"}, workers=1)
+    stack = make_procfile({"LOG_LEVEL": "DEBUG"})
     app = stack.api.make_app()
 
     def echo(request):
@@ -177,7 +179,7 @@ def test_no_credential_is_in_the_clear_in_the_database_redis_or_the_logs(make_pr
         commands = "\n".join(iter(lambda: monitor.next_command()["command"], "ECHO the end"))
 
     eventually(lambda: re.search(f'"event_id":"{event_id}","delivery_id":{delivery["id"]},', stack.logs()))
-    dump = subprocess.check_output([find_program("pg_dump"), stack.env["DATABASE_URL"]], text=True)
+    dump = stack.postgres.dump(stack.database).decode()
     credentials = [stack.key[-40:], app.key[-40:], "query-credential", hook["secret"], rotated["secret"]]
     credentials += ["header-credential", "bearer-credential", "task-secret-credential"]
     assert ("X-Token" in dump, "hooklane.lane" in commands) == (True, True)

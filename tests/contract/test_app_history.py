@@ -1,6 +1,5 @@
 """A platform's own event ids, what the log shows, sending again, and erasure."""
 
-import subprocess
 from datetime import UTC, datetime
 from urllib.parse import quote
 
@@ -9,7 +8,6 @@ import pytest
 from tests.contract.checks import HOOKS, MASK, at_once, change, refusal
 from tests.harness.api import EVENT_TYPE, data_of, eventually, unique
 from tests.harness.receiver import Reply
-from tests.harness.servers import find_program
 from tests.harness.stack import Embedded
 
 
@@ -128,8 +126,7 @@ def dump_of(stack):
     if isinstance(stack, Embedded):
         tables = [name for (name,) in stack.query("SELECT name FROM sqlite_master WHERE type = 'table'")]
         return repr([stack.query(f"SELECT * FROM {table}") for table in tables])
-    command = [find_program("pg_dump"), stack.postgres.url(stack.database)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return stack.postgres.dump(stack.database).decode()
 
 
 def traces(stack, *words):

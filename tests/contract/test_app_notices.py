@@ -66,6 +66,7 @@ def test_a_burst_is_one_mail_that_outlasts_an_outage_and_an_auto_disable_is_alwa
         {
             "EMAIL_URL": f"smtp://{LOOPBACK}:{mail_server.port}",
             "DEFAULT_FROM_EMAIL": "hooks@example.com",
+            "OPEN_WEBHOOK_PORTAL_PAGE_URL": "https://example.com/{clientId}/webhooks",
             "OPEN_WEBHOOK_AUTO_DISABLE_FAILURES": 302,
         }
     )
@@ -89,4 +90,5 @@ def test_a_burst_is_one_mail_that_outlasts_an_outage_and_an_auto_disable_is_alwa
 
     [disabled] = eventually(lambda: mail_server.mails[1:])
     assert "1 subscription disabled, 2 deliveries failed" in disabled["Subject"]
+    assert f"https://example.com/{app.client_id}/webhooks" in disabled.get_content()
     assert change(app, hook)["status"] == "disabled"

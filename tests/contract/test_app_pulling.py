@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import openplatform
 from tests.contract.checks import HOOKS, change, on_procfile, refusal
 from tests.harness.api import EVENT_TYPE, data_of, eventually, throughout
 from tests.harness.installation import user_python
 from tests.harness.processes import Process
 from tests.harness.signatures import is_signed
+from webhooks.models import QueueEntry
 
 
 def pull(api, hook, **fields):
@@ -160,3 +162,15 @@ def test_listen_forwards_live_events_and_leaves_nothing_behind(stack, app, recei
     assert (
         "401" in stack.manage("listen", "--from", stack.url, "--key", "oag_" + "0" * 64, check=False).stderr
     )
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_late_receipt_is_refused_even_before_a_sweep():
+    openplatform.put_event_type(EVENT_TYPE)
+    shop = openplatform.create_app(name="Shop", client_id="shop")
+    hook = openplatform.create_subscription(shop, name="Pulls", transport="pull")
+    openplatform.publish(EVENT_TYPE, {}, client_id="shop")
+    [pulled] = openplatform.pull(hook)
+    QueueEntry.objects.update(due_at=time.time() - 1)
+
+    assert openplatform.acknowledge(hook, receipts=[pulled.receipt]) == 0

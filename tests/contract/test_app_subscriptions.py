@@ -174,8 +174,8 @@ def test_a_deleted_subscription_is_gone_at_once_and_its_log_soon_after(stack, ap
     )
 
 
-def test_the_limit_on_subscriptions_holds_when_creations_race(make_stack, receiver):
-    app = make_stack({"OPEN_WEBHOOK_MAX_SUBSCRIPTIONS": 3}).api.make_app()
+def test_the_limit_on_subscriptions_holds_when_creations_race(make_procfile, receiver):
+    app = make_procfile({"OPEN_WEBHOOK_MAX_SUBSCRIPTIONS": 3}, workers=0, beats=0).api.make_app()
 
     answers = at_once(app.api, [("POST", HOOKS, {"name": "Hook", "url": receiver.url()})] * 8)
 

@@ -8,9 +8,9 @@ from tests.harness.api import EVENT_TYPE, data_of, eventually, throughout
 TOKEN = "Zx81kQ0pLm4Ya7Rt2Vw9Hs3D"
 
 
-def test_a_lost_key_is_shown_and_secrets_can_be_replaced_without_losing_what_it_held(make_stack, receiver):
+def test_a_lost_key_is_shown_and_secrets_can_be_replaced_without_losing_what_it_held(make_embedded, receiver):
     lost, new = Fernet.generate_key().decode(), Fernet.generate_key().decode()
-    stack = make_stack({"WEBHOOK_ENCRYPTION_KEYS": lost})
+    stack = make_embedded({"WEBHOOK_ENCRYPTION_KEYS": lost})
     app = stack.api.make_app()
     plain = app.subscribe(receiver.url("/plain"), events=[EVENT_TYPE], headers={"X-Token": "value"})["id"]
     hidden = app.subscribe(receiver.url(f"/{TOKEN}"), events=[EVENT_TYPE])["id"]

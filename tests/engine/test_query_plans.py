@@ -72,7 +72,7 @@ def test_every_engine_statement_looks_its_rows_up_by_key_whatever_the_statistics
 
 
 def test_a_table_that_has_outgrown_its_statistics_is_analysed_by_a_sweep(make_procfile):
-    stack = make_procfile(workers=1)
+    stack = make_procfile()
     stack.query("ALTER TABLE webhooks_event SET (autovacuum_enabled = false)")
     stack.query("VACUUM ANALYZE")
     app = stack.api.make_app()

@@ -62,7 +62,7 @@ def test_a_retry_that_is_due_soon_comes_by_a_countdown(stack, app, receiver):
 
 
 def test_subscribers_that_hang_keep_no_event_from_a_healthy_one(make_procfile, receiver):
-    app = make_procfile({"WEBHOOK_TIMEOUT": 60, "WEBHOOK_LEASE": 90}, beats=0).api.make_app()
+    app = make_procfile({"WEBHOOK_TIMEOUT": 60, "WEBHOOK_LEASE": 90}, workers=2, beats=0).api.make_app()
     app.subscribe(receiver.url("/healthy"))
     app.publish()
     app.wait_for_deliveries()
@@ -78,7 +78,7 @@ def test_subscribers_that_hang_keep_no_event_from_a_healthy_one(make_procfile, r
 
 def test_secrets_are_rotated_to_a_new_key_and_without_their_key_nothing_is_sent(make_procfile, receiver):
     old, new = SECRETS["WEBHOOK_ENCRYPTION_KEYS"], Fernet.generate_key().decode()
-    stack = make_procfile({"WEBHOOK_ENCRYPTION_KEYS": f"{old},{new}"}, workers=1, beats=0)
+    stack = make_procfile({"WEBHOOK_ENCRYPTION_KEYS": f"{old},{new}"}, beats=0)
     app = stack.api.make_app()
     hook = app.subscribe(receiver.url(), secret=SECRET, headers={"X-Token": "value"})
 

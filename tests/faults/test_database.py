@@ -105,7 +105,7 @@ def test_it_migrates_and_delivers_through_pgbouncer_in_transaction_mode(make_pro
 def test_of_several_hosts_the_one_that_takes_writes_is_used(make_procfile, postgres, receiver):
     with Postgres() as standby:
         hosts = ",".join(f"{LOOPBACK}:{port}" for port in (free_port(), standby.port, postgres.port))
-        stack = make_procfile(workers=1, beats=0, via=hosts)
+        stack = make_procfile(beats=0, via=hosts)
         with standby.connect() as connection:
             connection.execute(f"CREATE DATABASE {stack.database}")
         standby.set_read_only(True)

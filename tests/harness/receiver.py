@@ -92,7 +92,9 @@ Step = int | Reply | Callable[[Request], int | Reply]
 class Receiver:
     """A path without a script answers 200. With `tls`, senders must trust `ca_path`."""
 
-    def __init__(self, *, tls: bool = False, names: tuple[str, ...] = (), clients_ca: str = "") -> None:
+    def __init__(
+        self, *, tls: bool | ssl.SSLContext = False, names: tuple[str, ...] = (), clients_ca: str = ""
+    ) -> None:
         self.port = free_port()
         self.origin = f"{'https' if tls else 'http'}://{LOOPBACK}:{self.port}"
         self.connections_made = 0
@@ -101,8 +103,8 @@ class Receiver:
         self._released: set[str | None] = set()
         self._connections: set[_Connection] = set()
         self._cleanup = ExitStack()
-        self._tls = None
-        if tls:
+        self._tls = tls or None
+        if tls is True:
             self.ca_path = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory())) / "ca.pem"
             self._tls = server_context(self.ca_path, *names)
         if clients_ca:

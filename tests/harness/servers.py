@@ -125,6 +125,16 @@ class Postgres(Server):
             connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return name
 
+    def dump(self, database: str) -> bytes:
+        return subprocess.check_output([find_program("pg_dump"), self.url(database)])
+
+    def restore(self, dump: bytes) -> str:
+        """Return the name of a new database."""
+        name = self.create_database()
+        command = [find_program("psql"), "--no-psqlrc", "--single-transaction", "--set=ON_ERROR_STOP=1"]
+        subprocess.run([*command, self.url(name)], input=dump, check=True, stdout=subprocess.DEVNULL)
+        return name
+
     def drop_database(self, name: str) -> None:
         with self.connect() as connection:
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")

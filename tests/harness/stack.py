@@ -18,6 +18,8 @@ from typing import Any, Self
 
 import requests
 from cryptography.fernet import Fernet
+from django.contrib.auth.hashers import PBKDF2PasswordHasher
+from django.utils.functional import cached_property
 
 from tests.harness.api import Api
 from tests.harness.installation import ROOT, user_python
@@ -35,6 +37,8 @@ QUICK = {
 }
 
 SECRETS = {"SECRET_KEY": secrets.token_urlsafe(50), "WEBHOOK_ENCRYPTION_KEYS": Fernet.generate_key().decode()}
+
+PASSWORD = secrets.token_urlsafe()
 
 # A value of None removes a variable.
 Env = Mapping[str, object]
@@ -133,12 +137,20 @@ class Stack:
     ) -> subprocess.CompletedProcess[str]:
         return self._run([user_python(), "manage.py", *args], env, check=check)
 
+    @cached_property
+    def operator(self) -> tuple[str, str]:
+        return self.create_operator()
+
     def create_operator(self) -> tuple[str, str]:
-        """Return the name and password of a new superuser."""
-        name, password = f"operator-{secrets.token_hex(4)}", secrets.token_urlsafe()
-        options = ["--noinput", "--username", name, "--email", f"{name}@example.com"]
-        self.manage("createsuperuser", *options, env={"DJANGO_SUPERUSER_PASSWORD": password})
-        return name, password
+        """Return the name and password of a new superuser. `createsuperuser` would take seconds."""
+        name = f"operator-{secrets.token_hex(4)}"
+        self.query(
+            "INSERT INTO auth_user (username, password, is_superuser, is_staff, is_active, first_name,"
+            " last_name, email, date_joined)"
+            " VALUES (%s, %s, true, true, true, '', '', '', CURRENT_TIMESTAMP)",
+            [name, _password_hash()],
+        )
+        return name, PASSWORD
 
     def logs(self, last: int = 0) -> str:
         """Every process's output, or the `last` lines of each."""
@@ -303,6 +315,9 @@ def shared_postgres() -> Postgres:
 @cache
 def _postgres_template(postgres: Postgres) -> tuple[str, str]:
     """A migrated database, and the platform key that it holds."""
+    if postgres is not shared_postgres():
+        template, key = _postgres_template(shared_postgres())
+        return postgres.restore(shared_postgres().dump(template)), key
     stack = Procfile(workers=0, webs=0, beats=0, postgres=postgres)
     with stack._cleanup:
         stack._release()
@@ -316,6 +331,11 @@ def _embedded_template() -> Embedded:
     atexit.register(stack.__exit__, None)
     stack.stop()
     return stack
+
+
+@cache
+def _password_hash() -> str:
+    return PBKDF2PasswordHasher().encode(PASSWORD, secrets.token_hex(16))
 
 
 def _procfile_command(role: str) -> list[str]:

@@ -23,7 +23,7 @@ def eventually(check: Callable[[], T], timeout: float = PATIENCE, *, what: str =
         if time.monotonic() > deadline:
             raise AssertionError(f"Waited {timeout:g} s for {what or 'a condition'}: {last}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.1)
+        pause = min(pause * 1.5, 0.15)
 
 
 def throughout(check: Callable[[], object], seconds: float) -> None:

@@ -133,6 +133,7 @@ def test_a_demo_that_stays_gives_a_login_and_exempts_only_its_receiver(run_in_ba
     api.log_in(*re.search(r"Admin login: +(\S+) / (\S+)", demo.log()).groups())
     other = {"clientId": "demo-shop", "name": "Other", "url": receiver.url()}
     assert api.post("/api/app-webhooks", other).json()["message"].startswith("url")
+    assert "Demo receiver" in Api(re.search(r"portal is at (\S+)", demo.log())[1]).get("").text
     assert not url.endswith(":8000")
     assert demo.terminate() == 0
 

@@ -40,7 +40,7 @@ def test_the_wheel_holds_every_file_and_leaves_the_name_config_free(installed):
 
 def test_the_procfile_runs_from_the_wheel_outside_the_checkout(installed, tmp_path, make_procfile, receiver):
     (tmp_path / "manage.py").symlink_to(installed / "bin/hooklane")
-    stack = make_procfile({"PYTHONPATH": installed}, workers=1, fresh=True, source=tmp_path)
+    stack = make_procfile({"PYTHONPATH": installed}, fresh=True, source=tmp_path)
     app = stack.api.make_app()
     secret = app.subscribe(receiver.script("/hook", 503, 200))["secret"]
     # A schema's check runs in a process of its own, which must be found in the wheel too.
@@ -102,3 +102,11 @@ def test_the_production_settings_are_clean_and_work_behind_a_tls_proxy(make_proc
         allow_redirects=False,
     )
     assert (login.status_code, "Secure" in login.headers["Set-Cookie"]) == (302, True)
+    secure = proxied | {"Cookie": f"csrftoken={token}; sessionid={login.cookies['sessionid']}"}
+    form = {"name": "Shop", "client_id": "shop", "csrfmiddlewaretoken": token}
+    added = stack.api.session.post(
+        f"{stack.url}/admin/openplatform/app/add/", form, headers=secure, allow_redirects=False
+    )
+    assert "App Shop" in stack.api.get(added.headers["Location"], headers=secure).text
+    link = stack.api.post("/api/portal-links", {"clientId": "shop"}, headers=proxied).json()["data"]["url"]
+    assert link.startswith("https://hooks.example.com/portal/")

@@ -26,7 +26,7 @@ def test_the_probes_answer_to_any_host_and_the_api_does_not(api):
 
 def test_every_web_gives_the_whole_services_metrics_and_readiness(make_procfile, receiver):
     with Postgres() as private:
-        stack = make_procfile(webs=2, postgres=private)
+        stack = make_procfile(workers=2, webs=2, postgres=private)
         app = stack.api.make_app()
         app.subscribe(receiver.script("/hook", 500, 404, 200))
         app.publish_many(range(199))

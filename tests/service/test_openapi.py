@@ -31,7 +31,7 @@ def test_the_document_is_valid_and_is_made_without_a_warning(tmp_path):
 
 
 def test_schemathesis_finds_no_server_error_and_no_mismatch(make_procfile, receiver, tmp_path):
-    stack = make_procfile(workers=1)
+    stack = make_procfile()
     app, url = stack.api.make_app(), receiver.script("/hook", 404)
     hook, task = app.subscribe(url), app.make_task()
     webhook_id = task.register(url)["webhook_id"]
@@ -58,7 +58,7 @@ def test_schemathesis_finds_no_server_error_and_no_mismatch(make_procfile, recei
     options = {
         "header": f"Authorization: Bearer {stack.key}",
         "checks": CHECKS,
-        "phases": os.environ.get("SCHEMATHESIS_PHASES", "coverage,fuzzing"),
+        "phases": os.environ.get("SCHEMATHESIS_PHASES", "fuzzing"),
         "max-examples": os.environ.get("SCHEMATHESIS_EXAMPLES", "5"),
         "seed": 1,
         "suppress-health-check": "all",

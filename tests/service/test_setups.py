@@ -121,7 +121,7 @@ def test_an_error_names_its_line_and_nothing_is_stored(run, settings, last, mess
 
 
 def test_a_set_up_moves_from_embedded_to_postgresql(make_embedded, make_procfile, receiver, tmp_path):
-    old, new = make_embedded(), make_procfile(workers=1)
+    old, new = make_embedded(), make_procfile()
     app = old.api.make_app(name="Café 😱", siteIds=[7])
     old.api.define_event_type(
         "old.kind", schema={"type": "object", "required": ["b"]}, example={"b": 1, "a": 2}

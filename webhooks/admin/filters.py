@@ -2,11 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from django.contrib.admin import SimpleListFilter
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
+
+from webhooks.db.times import for_orm
+from webhooks.pages.display import exact_time
 
 Choices = Iterable[tuple[str, str]]
 
@@ -40,6 +44,20 @@ def by_row(
         return [(value, str(name or f"Number {row_id(value)}"))]
 
     return _filter(parameter, heading, chosen, lambda value: condition(row_id(value)))
+
+
+def since(parameter: str, heading: str, field: str) -> type[SimpleListFilter]:
+    """Links set it, to a Unix time, and it shows only while set."""
+
+    def moment(value: str) -> datetime:
+        return for_orm(datetime.fromtimestamp(min(row_id(value), 2**35), UTC))
+
+    return _filter(
+        parameter,
+        heading,
+        lambda value: [(value, exact_time(moment(value)))] if value else [],
+        lambda value: Q(**{f"{field}__gte": moment(value)}),
+    )
 
 
 def _filter(

@@ -7,10 +7,9 @@ from django.contrib.admin.views.main import ChangeList
 from django.http import HttpRequest
 
 from webhooks.admin.filters import row_id
-from webhooks.admin.pages import Pages
+from webhooks.admin.pages import MOST_COUNTED, Pages
 
 BEFORE = "before"
-MOST_COUNTED = 1000
 
 
 class LogList(ChangeList):

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import Model
 
-from webhooks.admin.forms import OperationForm
+from webhooks.pages.forms import OperationForm
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,19 @@ Django's own forms and deletion would write to the tables directly, so none of t
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
+from django.contrib.admin.models import LogEntry
 from django.contrib.admin.utils import label_for_field, lookup_field
+from django.contrib.contenttypes.models import ContentType
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model, QuerySet
-from django.http import Http404, HttpRequest, HttpResponse, HttpResponseNotAllowed, HttpResponseRedirect
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.decorators import method_decorator
@@ -21,16 +24,19 @@ from django.utils.http import urlencode
 from django.utils.text import capfirst
 from django.views.decorators.debug import sensitive_post_parameters
 
-from webhooks.admin import display
 from webhooks.admin.filters import row_id
-from webhooks.admin.forms import OperationForm, worded
 from webhooks.admin.operations import Done, Operation
 from webhooks.errors import Refusal
 from webhooks.history import forget_in_history
 from webhooks.models import Delivery, Endpoint
+from webhooks.pages import display, once
+from webhooks.pages.admin_frame import framed
+from webhooks.pages.forms import OperationForm, worded
 
 PANEL_ROWS = 10
 MOST_IN_BULK = 100
+MOST_HISTORY = 500
+MOST_COUNTED = 1000
 
 
 @dataclass(frozen=True)
@@ -87,10 +93,41 @@ class Pages(admin.ModelAdmin):
             view = self.admin_site.admin_view(partial(self.operate, operation=one))
             own.append(path(route, view, name=self.url_name(name)))
         kept = [self.url_name(view) for view in ("changelist", "history", "change")]
-        return own + [url for url in super().get_urls() if url.name in kept]
+        urls = [*self.more_urls(), *own, *(url for url in super().get_urls() if url.name in kept)]
+        return [URLPattern(url.pattern, framed(self.admin_site, url.callback), name=url.name) for url in urls]
+
+    def more_urls(self) -> list[URLPattern]:
+        return []
+
+    def other_history(self, row: Any) -> Iterable[tuple[datetime, str, str]]:
+        """What was done to it outside the admin, newest first: when, by whom, and what."""
+        return ()
+
+    def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        if (row := self.get_object(request, object_id)) is None:
+            raise Http404
+        kind = ContentType.objects.get_for_model(self.model, for_concrete_model=False)
+        entries = LogEntry.objects.filter(content_type=kind, object_id=row.pk).select_related("user")
+        ours = [
+            (one.action_time, one.user.get_username(), one.get_change_message())
+            for one in entries[:MOST_HISTORY]
+        ]
+        latest = sorted([*ours, *self.other_history(row)], key=lambda one: one[0])[-MOST_HISTORY:]
+        lines = [[display.full_time(when), who, what] for when, who, what in latest]
+        title = f"The latest {MOST_HISTORY}" if len(lines) == MOST_HISTORY else "Changes"
+        table = Table(title, ["When", "Who", "What"], lines, empty="None, in the admin or the portal.")
+        return self.render(
+            request, "hooklane/search.html", title="History", table=table, row=row, back=display.url_of(row)
+        )
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        context = {"title": capfirst(self.opts.verbose_name_plural), "buttons": self.buttons(request)}
+        context = {
+            "title": capfirst(self.opts.verbose_name_plural),
+            "buttons": self.buttons(request),
+            "once": once.new_token(),
+        }
         return super().changelist_view(request, context | (extra_context or {}))
 
     def change_view(self, request: HttpRequest, object_id: str, *_: Any, **__: Any) -> HttpResponse:
@@ -110,7 +147,12 @@ class Pages(admin.ModelAdmin):
 
     def render(self, request: HttpRequest, template: str, **context: Any) -> TemplateResponse:
         request.current_app = self.admin_site.name
-        common = {**self.admin_site.each_context(request), "opts": self.opts}
+        common = {
+            **self.admin_site.each_context(request),
+            "opts": self.opts,
+            "list_url": self._list_url(),
+            "once": once.new_token(),
+        }
         return TemplateResponse(request, template, common | context)
 
     def buttons(self, request: HttpRequest, row: Model | None = None) -> list[tuple[Operation, str]]:
@@ -142,25 +184,28 @@ class Pages(admin.ModelAdmin):
         rows: QuerySet[Any],
         *,
         omit: str,
+        all_url: str,
         links: dict[str, str] | None = None,
     ) -> Table | None:
         """The newest of another model's rows, with the columns of its own list but for `omit`."""
         if (pages := self.pages_of(request, rows.model)) is None:
             return None
-        ids = list(rows.order_by("-pk").values_list("pk", flat=True)[:PANEL_ROWS])
+        ids = list(rows.order_by("-pk").values_list("pk", flat=True)[: MOST_COUNTED + 1])
+        count, ids = len(ids), ids[:PANEL_ROWS]
         columns = [name for name in pages.list_display if name != omit]
         lines = []
         for row in pages.with_related(pages.get_queryset(request).filter(pk__in=ids).order_by("-pk")):
             first, *others = (display.shown(lookup_field(name, row, pages)[2]) for name in columns)
             lines.append([display.link(display.url_of(row), first), *others])
         headings = [str(label_for_field(name, rows.model, pages)) for name in columns]
-        return Table(title, headings, lines, links or {})
+        everything = f"All, over {MOST_COUNTED:,}" if count > MOST_COUNTED else f"All {count:,}"
+        return Table(title, headings, lines, (links or {}) | ({everything: all_url} if count else {}))
 
     def deliveries_table(self, request: HttpRequest, endpoint: Endpoint) -> Table | None:
         its = partial(display.page_url, "webhooks_delivery", endpoint=endpoint.pk)
-        links = {"Failed": its(status="failed"), "Unfinished": its(status="unfinished"), "All": its()}
+        links = {"Failed": its(status="failed"), "Unfinished": its(status="unfinished")}
         rows = Delivery.objects.filter(endpoint_id=endpoint.pk)
-        return self.table(request, "Latest deliveries", rows, omit="recipient", links=links)
+        return self.table(request, "Latest deliveries", rows, omit="recipient", all_url=its(), links=links)
 
     def with_related(self, rows: QuerySet[Any]) -> QuerySet[Any]:
         """Adds what the columns need to one page of rows."""
@@ -171,17 +216,31 @@ class Pages(admin.ModelAdmin):
         if not self._may(request, operation):
             raise PermissionDenied
         posted = request.method == "POST"
-        if not posted and not operation.asks_first:
-            return HttpResponseNotAllowed(["POST"])
         row = None if pk is None else self.get_object(request, pk)
         if pk is not None and row is None:
             raise Http404
         back = display.url_of(row) if row else self._list_url()
+        if not posted and not operation.asks_first:
+            # As after signing in again, which loses the POST.
+            self.message_user(
+                request, f"{operation.label} has not been done. Press it again.", messages.WARNING
+            )
+            return HttpResponseRedirect(back)
         make_form = operation.form or OperationForm
         form = make_form(request.POST if posted else None, row=row, initial=request.GET.dict())
         if form.is_valid():
             try:
-                return self._finish(request, operation, self._run(request, operation, row, form), back)
+                answer = once.run_once(request, lambda: self._answer(request, operation, row, form, back))
+                if answer.secret:
+                    return self.render(
+                        request,
+                        "hooklane/secret.html",
+                        title=operation.label,
+                        done=answer,
+                        back=answer.next_url,
+                    )
+                self.message_user(request, answer.message, messages.SUCCESS)
+                return HttpResponseRedirect(answer.next_url)
             except Refusal as refusal:
                 if not operation.asks_first:
                     self.message_user(request, f"Refused: {worded(refusal)}", messages.ERROR)
@@ -226,21 +285,23 @@ class Pages(admin.ModelAdmin):
             self.log_change(request, row, done.message)
         return done
 
-    def _finish(self, request: HttpRequest, operation: Operation, done: Done, back: str) -> HttpResponse:
+    def _answer(
+        self, request: HttpRequest, operation: Operation, row: Model | None, form: OperationForm, back: str
+    ) -> once.Answer:
+        done = self._run(request, operation, row, form)
         if operation.name == "delete":
             back = self._list_url()
         elif done.made and self.pages_of(request, type(done.made)):
             back = display.url_of(done.made)
-        if done.secret:
-            return self.render(request, "hooklane/secret.html", title=operation.label, done=done, back=back)
-        self.message_user(request, done.message, messages.SUCCESS)
-        return HttpResponseRedirect(back)
+        return once.Answer(done.message, back, done.secret)
 
     def _may(self, request: HttpRequest, operation: Operation) -> bool:
         return bool(getattr(self, f"has_{operation.permission}_permission")(request))
 
     def _list_url(self) -> str:
-        return self.operation_url("changelist")
+        return display.page_url(f"{self.opts.app_label}_{self.opts.model_name}") or reverse(
+            f"{self.admin_site.name}:index"
+        )
 
     def url_name(self, view: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{view}"

@@ -2,35 +2,25 @@
 
 from typing import Any
 
-import msgspec
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.urls import URLPattern, path
 
 from webhooks.admin.logs import LogPages
-
-LONGEST_SHOWN = 50_000
+from webhooks.pages import display
 
 
 class PayloadPages(LogPages):
     def payload_of(self, row: Any) -> bytes:
         raise NotImplementedError
 
-    def get_urls(self) -> list[URLPattern]:
+    def more_urls(self) -> list[URLPattern]:
         view = self.admin_site.admin_view(self.download)
-        return [path("<int:pk>/payload/", view, name=self.url_name("payload")), *super().get_urls()]
+        return [path("<int:pk>/payload/", view, name=self.url_name("payload"))]
 
     def details(self, request: HttpRequest, row: Any) -> dict[str, Any]:
-        payload = self.payload_of(row)
-        text = msgspec.json.format(payload).decode()
-        return {
-            "document": {
-                "title": "Payload",
-                "text": text[:LONGEST_SHOWN],
-                "url": self.operation_url("payload", row),
-                "note": len(text) > LONGEST_SHOWN and f"This is the start of {len(payload):,} bytes.",
-            }
-        }
+        named = {"title": "Payload", "url": self.operation_url("payload", row)}
+        return {"document": display.document(self.payload_of(row)) | named}
 
     def download(self, request: HttpRequest, pk: int) -> HttpResponse:
         if not self.has_view_permission(request):

@@ -7,13 +7,17 @@ from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
-from webhooks.admin import display, filters
-from webhooks.admin.forms import OperationForm, SecretField
+from webhooks.admin import filters
 from webhooks.admin.logs import LogPages
 from webhooks.admin.operations import Done, operation
+from webhooks.admin.pages import Table
 from webhooks.models import Delivery, Task, TaskWebhook
-from webhooks.taskhooks import registrations
+from webhooks.pages import display
+from webhooks.pages.forms import OperationForm, SecretField
+from webhooks.taskhooks import registrations, tasks
 from webhooks.transport.urls import mask_url
+
+MOST_TRANSITIONS = 200
 
 
 class WebhookForm(OperationForm):
@@ -42,9 +46,7 @@ class TaskPages(LogPages):
 
     @admin.display(description="Status")
     def state(self, task: Task) -> str:
-        if task.status == Task.Status.COMPLETED:
-            return display.badge(task.status, "good")
-        return display.badge(task.status, "bad" if task.final else "plain")
+        return display.task_status(task)
 
     def facts(self, task: Task) -> dict[str, object]:
         return {
@@ -57,12 +59,24 @@ class TaskPages(LogPages):
         }
 
     def details(self, request: HttpRequest, task: Task) -> dict[str, Any]:
-        webhooks = {"All": display.page_url("webhooks_taskwebhook", task=task.pk)}
+        webhooks = display.page_url("webhooks_taskwebhook", task=task.pk)
         deliveries = Delivery.objects.filter(endpoint__in=task.webhooks.alive().values("pk"))
+        transitions = tasks.transitions_of(task, most=MOST_TRANSITIONS)
         return {
             "tables": [
-                self.table(request, "Webhooks", task.webhooks.alive(), omit="of_task", links=webhooks),
-                self.table(request, "Latest deliveries", deliveries, omit="app"),
+                Table(
+                    "Transitions",
+                    ["Status", "When"],
+                    [[status, display.full_time(at)] for status, at in transitions],
+                ),
+                self.table(request, "Webhooks", task.webhooks.alive(), omit="of_task", all_url=webhooks),
+                self.table(
+                    request,
+                    "Latest deliveries",
+                    deliveries,
+                    omit="app",
+                    all_url=display.page_url("webhooks_delivery", task=task.pk),
+                ),
             ]
         }
 

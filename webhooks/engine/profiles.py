@@ -23,6 +23,8 @@ class FinalFailure(Struct):
 
 class Profile(ABC):
     name: str
+    # Whether each endpoint's attempts are counted by the hour, for a chart of its own.
+    counts_hours = False
 
     @abstractmethod
     def retry_delays(self) -> Sequence[timedelta]: ...

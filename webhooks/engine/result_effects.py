@@ -47,7 +47,10 @@ def apply(results: Sequence[Result]) -> None:
     now = clock.utc_now()
     sent = [result for result in results if result.verdict.outcome in RECEIVERS_DOING]
     endpoint_news, disablers = _endpoint_news(sent)
+    with_a_chart = {r.delivery.target.id for r in sent if profiles()[r.delivery.target.profile].counts_hours}
     sql.UPDATE_ENDPOINT_HEALTH(endpoint_news, now=now)
+    charted = [news for news in endpoint_news if news.endpoint_id in with_a_chart]
+    sql.ADD_TO_ENDPOINT_HOURS(charted, hour=counters.minute_of(now) // 60)
     disabled_ids = _disable([result.delivery.target for result in disablers.values()])
     if retried := {result.delivery.target.id for result in sent if result.verdict.outcome is Outcome.RETRIED}:
         # A retry that is scheduled just after its endpoint was disabled has to be cleaned up too.
@@ -121,6 +124,7 @@ def _endpoint_news(results: Sequence[Result]) -> tuple[list[sql.EndpointNews], d
     for result in results:
         target = result.delivery.target
         item = news.get(target.id) or news.setdefault(target.id, sql.EndpointNews(target.id))
+        setattr(item, result.verdict.outcome, getattr(item, result.verdict.outcome) + 1)
         if result.verdict.outcome is Outcome.SUCCEEDED:
             item.failures, item.times_enabled, item.failing_since = 0, max(item.times_enabled, 0), 0
         elif item.failing_since < 0 and not result.delivery.entry.is_test:

@@ -270,6 +270,9 @@ class EndpointNews(Struct):
     times_enabled: int = -1
     # With 0, it has had a success. With -1, nothing that counts has failed.
     failing_since: float = -1
+    succeeded: int = 0
+    retried: int = 0
+    failed: int = 0
 
 
 UPDATE_ENDPOINT_HEALTH = Statement(
@@ -282,6 +285,17 @@ UPDATE_ENDPOINT_HEALTH = Statement(
         failing_since = CASE WHEN excluded.failing_since = 0 OR known.failing_since <= 0
                              THEN excluded.failing_since ELSE known.failing_since END,
         times_enabled = greatest(known.times_enabled, excluded.times_enabled)
+    """,
+    EndpointNews,
+)
+
+
+ADD_TO_ENDPOINT_HOURS = Statement(
+    """
+    INSERT INTO webhooks_endpointhour AS known (endpoint_id, hour, succeeded, retried, failed)
+    SELECT r.endpoint_id, :hour, r.succeeded, r.retried, r.failed FROM rows
+    ON CONFLICT (endpoint_id, hour) DO UPDATE SET succeeded = known.succeeded + excluded.succeeded,
+        retried = known.retried + excluded.retried, failed = known.failed + excluded.failed
     """,
     EndpointNews,
 )

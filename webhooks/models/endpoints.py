@@ -181,3 +181,17 @@ class EndpointHealth(models.Model):
     last_delivery_at = models.DateTimeField(null=True)
     # The Unix time of its first failed attempt since its last success, where that is above 0.
     failing_since = models.FloatField(db_default=0)
+
+
+class EndpointHour(models.Model):
+    """An endpoint's attempts in one hour, so that its chart needn't read its log."""
+
+    pk = models.CompositePrimaryKey("endpoint", "hour")
+    endpoint = models.ForeignKey(
+        Endpoint, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False
+    )
+    # Since 1970.
+    hour = models.IntegerField(db_index=True)
+    succeeded = models.BigIntegerField()
+    retried = models.BigIntegerField()
+    failed = models.BigIntegerField()

@@ -53,3 +53,11 @@ class Dashboard(Pause):
 
     def __str__(self) -> str:
         return "All delivery"
+
+
+class Submission(models.Model):
+    """A form that has been acted on. See `pages.once`."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    answer = models.TextField()
+    created_at = models.DateTimeField(db_index=True)

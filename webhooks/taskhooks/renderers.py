@@ -46,6 +46,16 @@ def read_event_body(body: bytes | memoryview) -> Transition:
     return _TRANSITION.decode(body)
 
 
+def status_in(body: bytes | memoryview) -> tuple[str, datetime]:
+    """Whichever renderers it was stored for."""
+    payloads = read_event_body(body).payloads
+    fields = msgspec.json.decode(payloads.get(GENERIC) or payloads.get(OPENAPI) or payloads[A2A])
+    if update := fields.get("statusUpdate"):
+        fields = update["status"]
+        fields["status"] = next(status for status, state in A2A_STATES.items() if state == fields["state"])
+    return str(fields["status"]), datetime.fromisoformat(fields["timestamp"])
+
+
 def timestamp(moment: datetime) -> str:
     return aware(moment).astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 

@@ -19,7 +19,7 @@ from webhooks.db.times import aware, for_orm
 from webhooks.engine.publishing import Outgoing, Route, new_event_id, store
 from webhooks.engine.sql import NewEvent
 from webhooks.errors import Conflict, Invalid, NotFound, Refusal
-from webhooks.models import Task
+from webhooks.models import Event, Task
 from webhooks.taskhooks import renderers, sql
 
 LONGEST_ID = 255
@@ -122,15 +122,25 @@ def report_statuses(reports: Sequence[Report]) -> list[Task | Refusal]:
 
         latest = {task.pk: sql.TaskChange(task.pk, task.status, task.changed_at) for task in transitions}
         sql.UPDATE_TASKS(list(latest.values()))
-        store([outgoing(task, listeners[task.pk]) for task in transitions if task.pk in listeners])
+        store([outgoing(task, listeners[task.pk]) for task in transitions])
     return outcomes
 
 
 def outgoing(task: Task, listeners: Sequence[Listener]) -> Outgoing:
     """The task's present state, as an event for these webhooks."""
-    body = renderers.event_body(task, sorted({listener.renderer for listener in listeners}))
+    body = renderers.event_body(
+        task, sorted({renderers.GENERIC, *(listener.renderer for listener in listeners)})
+    )
     event = NewEvent(new_event_id(), renderers.EVENT_TYPE, task.audience, None, body)
     return Outgoing(event, [listener.route for listener in listeners])
+
+
+def transitions_of(task: Task, *, most: int) -> list[tuple[str, datetime]]:
+    """The latest that are kept, oldest first, each as its status and its time."""
+    events = Event.objects.filter(audience=task.audience).order_by("-created_at")[:most]
+    # A webhook that is set on a finished task gets its last one again.
+    found = set(map(renderers.status_in, events.values_list("body", flat=True)))
+    return [(Task.Status.QUEUED.value, aware(task.created_at)), *sorted(found, key=lambda one: one[1])]
 
 
 def check_id(value: object, *, field: str) -> None:

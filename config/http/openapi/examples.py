@@ -44,6 +44,7 @@ TOUR: list[tuple[str, str, Any, dict[str, Any]]] = [
     ("post", f"{DELIVERIES}/{{id}}/retry", None, {"id": 2}),
     ("post", f"{DELIVERIES}/{{id}}/resend", None, {"id": 3}),
     ("post", f"{DELIVERIES}/batch-retry", {"ids": [2, 3]}, {}),
+    ("post", "/api/portal-links", {"clientId": "shop"}, {}),
     ("post", "/api/v1/agents/{agent_id}/tasks", {"client_id": "shop", "task_id": "task-1"}, {}),
     ("post", f"{TASK}/status", {"status": "completed"}, {}),
     ("post", f"{TASK}/webhooks", {"url": "https://example.com/hook"}, {}),
@@ -54,6 +55,7 @@ TOUR: list[tuple[str, str, Any, dict[str, Any]]] = [
     ("delete", f"{HOOKS}/{{id}}", None, {}),
     ("delete", "/api/events/{id}", None, {"id": "evt_1"}),
     ("delete", "/api/apps/{client_id}/keys/{id}", None, {"id": 2}),
+    ("delete", "/api/apps/{client_id}/portal-links", None, {}),
     ("delete", "/api/apps/{client_id}", None, {}),
     ("delete", "/api/event-types/{code}", None, {}),
 ]

@@ -2,18 +2,20 @@
 
 from datetime import datetime
 
+from webhooks.db import clock
 from webhooks.db.statements import Statement
 from webhooks.db.times import aware
 from webhooks.engine import transitions
 from webhooks.engine.maintenance.age_scan import AgeScan, cutoff, resting
 from webhooks.engine.monitoring import counters
 from webhooks.engine.removal import remove_events
-from webhooks.models import Event, QueueEntry, Tally
+from webhooks.models import EndpointHour, Event, QueueEntry, Tally
 
 # These keep a transaction short where events are large or have many subscribers.
 BATCH_DELIVERIES = 2500
 BATCH_BYTES = 16 * 2**20
 BATCH_MINUTES = 60
+KEPT_HOURS = 8 * 24
 UNPULLED = "Not sent: nobody pulled it within the retention period"
 
 _SIZES = Statement("SELECT id, length(body) FROM webhooks_event WHERE id = ANY(:ids) ORDER BY id")
@@ -47,6 +49,13 @@ def prune_counters() -> bool:
     old = Tally.objects.filter(minute__gt=Tally.ALL_TIME, minute__lt=counters.minute_of(before))
     first = old.order_by("minute").values_list("minute", flat=True).first()
     return first is not None and bool(old.filter(minute__lt=first + BATCH_MINUTES).delete()[0])
+
+
+@resting
+def prune_endpoint_hours() -> bool:
+    old = EndpointHour.objects.filter(hour__lt=clock.unix_time() // 3600 - KEPT_HOURS)
+    first = old.order_by("hour").values_list("hour", flat=True).first()
+    return first is not None and bool(EndpointHour.objects.filter(hour=first).delete()[0])
 
 
 def _fail_unpulled(event_ids: set[int], before: datetime) -> None:

@@ -1,14 +1,26 @@
 """The forms of a subscription."""
 
+from collections.abc import Collection
 from typing import Any
 
 from django import forms
+from django.forms.utils import pretty_name
 
-from openplatform.models import EventType, Subscription
+from openplatform.models import EventType, ReplayJob, Subscription
+from openplatform.subscriptions import replays
 from openplatform.subscriptions.defaults import subscription_defaults
-from webhooks.admin.forms import JsonField, OperationForm, SecretField, TimeField, WordsField, text_area
+from webhooks.pages import display
+from webhooks.pages.forms import (
+    EditForm,
+    JsonField,
+    OperationForm,
+    SecretField,
+    TimeField,
+    WordsField,
+    text_area,
+)
 from webhooks.transport.tls import Identity
-from webhooks.wording import camel_case
+from webhooks.wording import camel_case, counted
 
 CREDENTIALS = ("headers", "auth", "tls")
 
@@ -74,6 +86,11 @@ class SubscriptionFields(OperationForm):
         return {name: value for name, value in fields.items() if name not in Identity._fields}
 
 
+def default_values() -> dict[str, Any]:
+    """Credentials among the defaults apply without being shown."""
+    return {name: value for name, value in subscription_defaults().items() if name not in CREDENTIALS}
+
+
 def values_of(subscription: Subscription) -> dict[str, Any]:
     # `url` raises while its key is missing, and the form is where a new one is set.
     apart = {
@@ -89,6 +106,25 @@ def values_of(subscription: Subscription) -> dict[str, Any]:
     return values | apart
 
 
+def settings_shown(subscription: Subscription, *, but: Collection[str]) -> dict[str, object]:
+    """Those that are set, by their labels."""
+    values, shown = values_of(subscription), {}
+    for name, field in SubscriptionFields.base_fields.items():
+        if name not in but and (values[name] not in (None, "", {}) or name == "rate_limit"):
+            shown[str(field.label or pretty_name(name))] = _setting(name, values[name])
+    if subscription.public_key:
+        shown["Public key"] = display.code(subscription.public_key)
+    return shown
+
+
+def _setting(name: str, value: object) -> object:
+    if isinstance(value, dict) or name == "body_template":
+        return display.code(display.indented(value))
+    if isinstance(value, list):
+        return display.codes(value) or "All"
+    return "No limit" if value is None else display.shown(value)
+
+
 class NewSubscriptionForm(SubscriptionFields):
     client_id = forms.CharField(label="App", required=False, empty_value=None, help_text="Its client id.")
     all_apps = forms.BooleanField(
@@ -98,22 +134,36 @@ class NewSubscriptionForm(SubscriptionFields):
     field_order = ("client_id", "all_apps")
 
     def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
-        super().__init__(data, row=row, initial={"client_id": initial.get("client_id")})
-        self.initial = dict(self.initial) | {
-            name: value for name, value in subscription_defaults().items() if name not in CREDENTIALS
-        }
+        super().__init__(data, row=row, initial=default_values() | {"client_id": initial.get("client_id")})
 
     def arguments(self) -> dict[str, Any]:
         return super().arguments() | {"client_id": self.cleaned_data["client_id"]}
 
 
-class EditSubscriptionForm(SubscriptionFields):
+class EditSubscriptionForm(SubscriptionFields, EditForm):
     def current_values(self, row: Subscription) -> dict[str, Any]:
         return values_of(row)
 
 
 class CatchUpForm(OperationForm):
+    kind = ReplayJob.Kind.CATCH_UP
     since = TimeField(required=False, help_text="Empty means all that is kept since it was created.")
+
+    def forecast(self) -> str:
+        count, is_exact = replays.would_send(self.row, self.kind)
+        return f"With no span given, this sends {'' if is_exact else 'up to '}{counted(count, 'event')}."
+
+
+class RecoverForm(CatchUpForm):
+    kind = ReplayJob.Kind.RECOVER
+    until = TimeField(required=False, help_text="Empty means now.")
+
+    def arguments(self) -> dict[str, Any]:
+        return self.cleaned_data | {"since": self.cleaned_data["since"] or self.row.created_at}
+
+
+class ReplayForm(RecoverForm):
+    kind = ReplayJob.Kind.REPLAY_MISSED
 
 
 class ExampleForm(OperationForm):

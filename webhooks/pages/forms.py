@@ -1,13 +1,15 @@
 """Forms only turn text into values. The rules are the service functions', whose refusals they show."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from django import forms
+from django.utils import timezone
 
 from webhooks import exact_json, json_input
-from webhooks.admin.display import indented
 from webhooks.errors import FieldRefusal, Invalid, Refusal
+from webhooks.pages.display import indented
 
 
 class OperationForm(forms.Form):
@@ -17,11 +19,7 @@ class OperationForm(forms.Form):
 
     def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, initial=initial, label_suffix="")
-        if row is not None:
-            self.initial.update(self.current_values(row))
-
-    def current_values(self, row: Any) -> dict[str, Any]:
-        return {}
+        self.row = row
 
     def arguments(self) -> dict[str, Any]:
         return self.cleaned_data
@@ -37,13 +35,45 @@ class OperationForm(forms.Form):
 
 
 class EditForm(OperationForm):
-    """Passes on only what the operator changed."""
+    """Passes on only what was changed on this page, and never over what someone else has changed since."""
+
+    def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
+        super().__init__(data, row=row, initial=initial)
+        self._current = self.current_values(row)
+        self.initial = self._current | _as_first_shown(data, self._current)
+
+    @property
+    def seen(self) -> str:
+        """For a hidden input. Once a clash has been shown, saving again replaces what is stored."""
+        shown = self._current if self.is_bound else {}
+        return exact_json.dumps(
+            dict(self.initial) | {name: shown[name] for name in shown.keys() & self.changed_data}
+        )
 
     def current_values(self, row: Any) -> dict[str, Any]:
         return {name: getattr(row, name) for name in self.fields}
 
+    def clean(self) -> None:
+        for name in self.changed_data:
+            now, field = self._current[name], self.fields[name]
+            was_changed = exact_json.dumps(now) != exact_json.dumps(self.initial[name])
+            if was_changed and field.has_changed(now, self[name].data):
+                text = now if isinstance(now, str) else exact_json.dumps(now)
+                self.add_error(
+                    name,
+                    f"Someone else has changed this to: {text or 'nothing'}. Save again to replace that.",
+                )
+
     def arguments(self) -> dict[str, Any]:
         return {name: self.cleaned_data[name] for name in self.changed_data}
+
+
+def _as_first_shown(data: Any, current: dict[str, Any]) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        seen = exact_json.DECODER.decode((data or {}).get("seen", "{}"))
+        if isinstance(seen, dict):
+            return {name: seen[name] for name in seen.keys() & current.keys()}
+    return {}
 
 
 def worded(refusal: Refusal) -> str:
@@ -59,15 +89,20 @@ def text_area(rows: int) -> forms.Textarea:
 
 
 class SecretField(forms.CharField):
-    """What was typed is never sent back to the browser."""
+    """It keeps what was typed after an error, or the corrected form would be saved without it."""
 
     def __init__(self, **options: Any) -> None:
-        widget = forms.PasswordInput({"autocomplete": "new-password"})
+        widget = forms.PasswordInput({"autocomplete": "new-password"}, render_value=True)
         super().__init__(required=False, strip=False, empty_value=None, widget=widget, **options)
 
 
 class TimeField(forms.DateTimeField):
     widget = forms.DateTimeInput({"type": "datetime-local", "step": "1"}, format="%Y-%m-%dT%H:%M:%S")
+
+    def get_bound_field(self, form: Any, field_name: str) -> forms.BoundField:
+        bound = super().get_bound_field(form, field_name)
+        bound.label = f"{bound.label} ({timezone.get_current_timezone_name()})"
+        return bound
 
 
 class WordsField(forms.Field):

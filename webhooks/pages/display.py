@@ -1,6 +1,8 @@
-"""Values as the admin shows them. Everything that returns markup here escapes its arguments."""
+"""Values as pages show them. Everything that returns markup here escapes its arguments."""
 
+import math
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, Literal
 
@@ -15,16 +17,24 @@ from django.utils.http import urlencode
 from webhooks import exact_json
 from webhooks.db import clock
 from webhooks.db.times import aware
+from webhooks.models import Task
 from webhooks.transport.urls import mask_url
 
 Tone = Literal["good", "warning", "bad", "plain"]
 
 NOTHING = "\N{EN DASH}"
+LONGEST_SHOWN = 50_000
+GOOD_SUCCESS_RATE, BAD_SUCCESS_RATE = 0.95, 0.5
+# Whom the admin's page is being made for.
+operator: ContextVar[Any] = ContextVar("operator", default=None)
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
 def page_url(model: str, pk: object = None, **query: Any) -> str:
-    """Of a row, or without `pk` of the list, as in "webhooks_delivery". Empty where the site lacks it."""
+    """Of a row, or without `pk` of the list, as in "webhooks_delivery". Empty unless it can be opened."""
+    user = operator.get()
+    if user and not any(user.has_perm(model.replace("_", f".{right}_")) for right in ("view", "change")):
+        return ""
     try:
         url = reverse(f"admin:{model}_change", args=[pk]) if pk else reverse(f"admin:{model}_changelist")
     except NoReverseMatch:
@@ -46,6 +56,12 @@ def link_to(row: Model) -> str:
 
 def badge(text: object, tone: Tone) -> str:
     return format_html('<span class="hl-badge hl-{}">{}</span>', tone, text)
+
+
+def task_status(task: Task) -> str:
+    return badge(
+        task.status, "good" if task.status == Task.Status.COMPLETED else "bad" if task.final else "plain"
+    )
 
 
 def code(text: object) -> str:
@@ -87,9 +103,34 @@ def relative_time(moment: datetime) -> str:
 
 
 def brief_time(moment: datetime | None) -> str:
+    """The portal's script rewrites it in the viewer's zone."""
     if moment is None:
         return NOTHING
-    return format_html('<time title="{}">{}</time>', exact_time(moment), relative_time(moment))
+    local = timezone.localtime(aware(moment))
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>',
+        local.isoformat(),
+        relative_time(moment),
+        f"{local:%b %d, %H:%M:%S %Z}",
+    )
+
+
+def percentage(rate: float | None) -> str:
+    """Rounded down, so that 100% means that nothing failed."""
+    return NOTHING if rate is None else f"{math.floor(rate * 1000) / 10:g}%"
+
+
+def tone_of(rate: float | None) -> Tone:
+    if rate is None:
+        return "plain"
+    return "good" if rate >= GOOD_SUCCESS_RATE else "warning" if rate >= BAD_SUCCESS_RATE else "bad"
+
+
+def document(payload: bytes) -> dict[str, object]:
+    """For the template `document.html`: JSON, indented, with its digits."""
+    text = msgspec.json.format(payload).decode()
+    note = len(text) > LONGEST_SHOWN and f"This is the start of {len(payload):,} bytes."
+    return {"text": text[:LONGEST_SHOWN], "note": note}
 
 
 def full_time(moment: datetime) -> str:

@@ -1,0 +1,65 @@
+import django.db.models.deletion
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("openplatform", "0004_move_in"),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="PortalChange",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("subscription_id", models.BigIntegerField(db_index=True, null=True)),
+                ("delivery_id", models.BigIntegerField(db_index=True, null=True)),
+                ("message", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "app",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="+", to="openplatform.app"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="PortalLink",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("digest", models.CharField(max_length=64, unique=True)),
+                ("read_only", models.BooleanField()),
+                ("return_url", models.TextField(blank=True)),
+                ("expires_at", models.DateTimeField()),
+                ("created_at", models.DateTimeField()),
+                (
+                    "app",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="portal_links",
+                        to="openplatform.app",
+                    ),
+                ),
+                (
+                    "key",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="openplatform.apikey",
+                    ),
+                ),
+            ],
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""The pages on which an app runs its own webhooks."""

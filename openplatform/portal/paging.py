@@ -1,0 +1,44 @@
+"""Lists are paged from a row on, newest first, and never counted, so their cost doesn't grow with the log."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from django.db.models import Q, QuerySet
+
+from openplatform.portal.visits import Visit
+
+ROWS = 25
+
+
+class Page(NamedTuple):
+    rows: list[Any]
+    older_url: str
+    newest_url: str
+
+
+def page_of(
+    visit: Visit,
+    rows: QuerySet[Any],
+    *,
+    by_time: bool = False,
+    most: int = ROWS,
+    complete: Callable[[QuerySet[Any]], QuerySet[Any]] = QuerySet.all,
+) -> Page:
+    """`complete` adds what is shown to the page's own rows."""
+    query = visit.request.GET.copy()
+    before = query.pop("before", [""])[-1]
+    query.pop("done", None)
+    order, older = ("-created_at", "-pk") if by_time else ("-pk",), rows
+    if before.isascii() and before.isdecimal() and len(before) < 19:
+        edge = rows.filter(pk=before).values_list("created_at", flat=True).first() if by_time else None
+        earlier = Q(pk__lt=before)
+        older = (
+            rows.filter(earlier | Q(created_at__lt=edge), created_at__lte=edge)
+            if edge
+            else rows.filter(earlier)
+        )
+    ids = list(older.order_by(*order).values_list("pk", flat=True)[: most + 1])
+    newest_url = f"?{query.urlencode()}" if before else ""
+    query["before"] = str(ids[most - 1]) if len(ids) > most else ""
+    shown = complete(rows.filter(pk__in=ids[:most])).order_by(*order)
+    return Page(list(shown), f"?{query.urlencode()}" if query["before"] else "", newest_url)

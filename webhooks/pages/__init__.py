@@ -1,0 +1,1 @@
+"""What the admin and the portal both show and ask."""

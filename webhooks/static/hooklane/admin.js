@@ -1,0 +1,33 @@
+// On a phone each row of a table is a card, whose cells need their headings.
+function labelCells() {
+  for (const table of document.querySelectorAll("#content table")) {
+    const headings = [...table.querySelectorAll("thead tr > *")].map((cell) => cell.textContent.trim());
+    for (const row of table.tBodies[0]?.rows ?? []) {
+      [...row.cells].forEach((cell, place) => (cell.dataset.label = headings[place] ?? ""));
+    }
+  }
+}
+
+// A page that shows work under way keeps itself up to date, unless the operator is busy in it.
+async function refresh() {
+  const content = document.getElementById("content");
+  if (!document.hidden && getSelection().isCollapsed && !content.querySelector("details[open], :focus-visible")) {
+    const reply = await fetch(location.href).catch(() => null);
+    if (reply?.ok && !reply.redirected) {
+      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+      content.replaceWith(page.getElementById("content"));
+      labelCells();
+      if (!page.body.classList.contains("hl-live")) return;
+    }
+  }
+  setTimeout(refresh, 2000);
+}
+
+// Each filter is folded, and says what it is set to.
+for (const filter of document.querySelectorAll("#changelist-filter details")) {
+  filter.open = false;
+  filter.querySelector("summary").append(`: ${filter.querySelector(".selected")?.textContent.trim() ?? ""}`);
+}
+
+labelCells();
+if (document.body.classList.contains("hl-live")) setTimeout(refresh, 2000);
