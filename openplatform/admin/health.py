@@ -114,7 +114,7 @@ def worst_receivers(since: datetime) -> Table:
             ]
         )
     links = {"Auto-disabled": display.page_url("openplatform_subscription", status="auto-disabled")}
-    headings = ["Endpoint", "App", "URL", "Retrying", "Failed", ""]
+    headings = ["Endpoint", "App", "URL", "Retrying", "Failed", "Status"]
     return Table("Worst endpoints", headings, rows, links, empty="Nothing is failing.")
 
 

@@ -50,15 +50,15 @@ class EndpointFields(SubscriptionFields):
     types: list[EventType]
 
     def topics(self) -> list[tuple[str, str, bool]]:
-        """Each with its label, and whether it is ticked."""
-        labels, chosen = {kind.code: kind.label for kind in self.types}, self["events"].value() or []
-        groups = Counter(found[0] for code in labels if (found := re.match("[^.:/]+[.:/]", code)))
-        labels |= {
-            f"{start}*": "All of these, and any that are added" for start, size in groups.items() if size > 1
-        }
-        return [
-            (topic, labels.get(topic, ""), topic in chosen) for topic in sorted({*labels, *map(str, chosen)})
-        ]
+        """Each with its label, and whether it is ticked. Those that are come first."""
+        starts = [found[0] if (found := re.match("[^.:/]+[.:/]", kind.code)) else "" for kind in self.types]
+        sizes, labels, chosen = Counter(starts), {}, self["events"].value() or []
+        for start, kind in zip(starts, self.types, strict=True):
+            if start and sizes[start] > 1:
+                labels[f"{start}*"] = "All of these, and any that are added"
+            labels[kind.code] = kind.label
+        topics = dict.fromkeys([*map(str, chosen), *labels])
+        return [(topic, labels.get(topic, ""), topic in chosen) for topic in topics]
 
     def folds(self) -> list[tuple[str, list[forms.BoundField], bool]]:
         """Each with its fields, and whether it is open."""

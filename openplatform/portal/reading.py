@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from openplatform.events import catalogue
 from openplatform.models import EventType, Subscription
@@ -32,7 +32,9 @@ def delivery(visit: Visit, pk: int) -> Delivery:
 
 
 def open_types(visit: Visit) -> QuerySet[EventType]:
-    return catalogue.visible_to(visit.caller).filter(archived=False).order_by("code")
+    """The platform's own come first."""
+    kinds = catalogue.visible_to(visit.caller).filter(archived=False)
+    return kinds.alias(is_built_in=Q(code__in=catalogue.BUILT_IN)).order_by("is_built_in", "code")
 
 
 def with_details(rows: QuerySet[Delivery]) -> QuerySet[Delivery]:

@@ -41,7 +41,7 @@ ROUTES = [
     *(("DELETE", f"/api/events/{event}", [APPS], 403) for event in ("{event}", "batch")),
     ("GET", "/api/apps/{app}/usage", [APPS], 404),
     ("POST", "/api/portal-links", [MANAGE], 403),
-    ("DELETE", "/api/apps/{app}/portal-links", [APPS], 404),
+    ("DELETE", "/api/apps/{app}/portal-links", [APPS, MANAGE], 404),
     ("POST", HOOKS + "/{hook}/recover", [MANAGE], 404),
     ("POST", HOOKS + "/{hook}/replay-missed", [MANAGE], 404),
     ("GET", HOOKS + "/{hook}/jobs/{job}", [VIEW], 404),

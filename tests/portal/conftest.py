@@ -5,7 +5,12 @@ import pytest
 from tests.harness.api import Api, data_of
 from tests.harness.browsing import hidden_inputs
 
-NEW_ENDPOINT = {"sign_mode": "hmacSha256", "max_concurrency": 100, "transport": "push", "failure_policy": "strict"}
+NEW_ENDPOINT = {
+    "sign_mode": "hmacSha256",
+    "max_concurrency": 100,
+    "transport": "push",
+    "failure_policy": "strict",
+}
 
 
 def link_of(app, **fields):

@@ -114,7 +114,9 @@ def test_deliveries_are_found_read_and_resent(app, page, receiver):
     page.fill("#id_since", f"{now - timedelta(minutes=2):%Y-%m-%dT%H:%M}")
     page.fill("#id_id", f" {event_id} ")
     press(page, "Filter")
-    expect(page.locator(".rows time")).to_contain_text(re.compile(f"{now:%H:%M}|{now - timedelta(minutes=1):%H:%M}"))
+    expect(page.locator(".rows time")).to_contain_text(
+        re.compile(f"{now:%H:%M}|{now - timedelta(minutes=1):%H:%M}")
+    )
     press(page, EVENT_TYPE)
     shows(page, "The payload does not pass its filter", "7615917337495251231")
     page.locator("#live .rows a").click()
@@ -154,7 +156,10 @@ def test_saving_reverts_nobodys_change_and_a_secret_is_rotated(app, page, receiv
     assert request.is_signed_with(secret)
     assert request.is_signed_with(hook["secret"])
     assert request.headers["X-Token"] == "kept-value"
-    assert (app.subscription(hook["id"])["name"], app.subscription(hook["id"])["events"]) == ("Mine", [EVENT_TYPE])
+    assert (app.subscription(hook["id"])["name"], app.subscription(hook["id"])["events"]) == (
+        "Mine",
+        [EVENT_TYPE],
+    )
     for label in ("Disable", "Disable", "Delete", "Delete endpoint"):
         press(page, label)
     shows(page, "Deleted the endpoint")
@@ -189,7 +194,9 @@ def test_two_apps_work_in_frames_of_another_site_under_its_brand(tabs, make_embe
     site, back = f"http://localhost:{receiver.port}", f"http://localhost:{receiver.port}/account"
     stack = make_embedded({"OPEN_WEBHOOK_PORTAL_FRAME_ANCESTORS": site, "OPEN_WEBHOOK_PORTAL_NAME": "Acme"})
     apps = [stack.api.make_app(), stack.api.make_app()]
-    frames = "".join(f'<iframe width=900 height=900 src="{link_of(app, returnUrl=back)}"></iframe>' for app in apps)
+    frames = "".join(
+        f'<iframe width=900 height=900 src="{link_of(app, returnUrl=back)}"></iframe>' for app in apps
+    )
     receiver.script("/", Reply(200, {"Content-Type": "text/html"}, frames.encode()))
     page = tabs.open(site, stack.url)
     page.goto("/")

@@ -104,6 +104,7 @@ def test_the_production_settings_are_clean_and_work_behind_a_tls_proxy(make_proc
     assert (login.status_code, "Secure" in login.headers["Set-Cookie"]) == (302, True)
     secure = proxied | {"Cookie": f"csrftoken={token}; sessionid={login.cookies['sessionid']}"}
     form = {"name": "Shop", "client_id": "shop", "csrfmiddlewaretoken": token}
+    form |= dict.fromkeys(["quota_qps", "quota_daily", "quota_monthly"], 0)
     added = stack.api.session.post(
         f"{stack.url}/admin/openplatform/app/add/", form, headers=secure, allow_redirects=False
     )

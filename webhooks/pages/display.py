@@ -134,7 +134,7 @@ def document(payload: bytes) -> dict[str, object]:
 
 
 def full_time(moment: datetime) -> str:
-    return format_html('{} <span class="quiet">({})</span>', exact_time(moment), relative_time(moment))
+    return format_html('{} <span class="quiet hl-ago">({})</span>', exact_time(moment), relative_time(moment))
 
 
 def shown(value: object) -> object:

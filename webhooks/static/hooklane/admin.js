@@ -26,7 +26,8 @@ async function refresh() {
 // Each filter is folded, and says what it is set to.
 for (const filter of document.querySelectorAll("#changelist-filter details")) {
   filter.open = false;
-  filter.querySelector("summary").append(`: ${filter.querySelector(".selected")?.textContent.trim() ?? ""}`);
+  const [summary, chosen] = ["summary", ".selected"].map((part) => filter.querySelector(part));
+  summary.textContent = `${summary.textContent.trim()}: ${chosen?.textContent.trim() ?? ""}`;
 }
 
 labelCells();
