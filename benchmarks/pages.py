@@ -84,8 +84,9 @@ def _report(title: str, client: Api, paths: Iterator[str]) -> float:
 
 def _portal_paths(stack: Procfile) -> Iterator[str]:
     [(event_id,)] = stack.query("SELECT uuid FROM webhooks_event WHERE id = 100000")
+    [(type_id,)] = stack.query("SELECT max(id) FROM openplatform_eventtype")
     yield from ("", "endpoints/new", "endpoints/1", "endpoints/5?span=week", "endpoints/1/edit")
-    yield from (f"events/{event_id}", "deliveries/1", "catalogue", "catalogue/1", "notices", "usage")
+    yield from (f"events/{event_id}", "deliveries/1", "catalogue", f"catalogue/{type_id}", "notices", "usage")
     yield from ("tasks", "tasks/1", f"tasks?q={event_id}", "tasks?q=none")
     day, fortnight = (f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%dT%H:%M}" for days in (1, 14))
     for log in ("events", "deliveries"):

@@ -4,6 +4,7 @@ A rule takes whatever a caller gave, and returns it as it is to be stored or rai
 """
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -220,3 +221,8 @@ def secret(value: Any) -> str:
         # Trimming it would sign with a key that the receiver may not have.
         raise ValueError("must not begin or end with a space or a line break")
     return value
+
+
+def typed_id(text: str | None) -> int:
+    """For a page's address or input: 0, which no row has, for text that is not an id."""
+    return int(text) if text and re.fullmatch(r"[0-9]{1,18}", text) else 0

@@ -13,7 +13,7 @@ from openplatform.models import PLATFORM_ID, App, EventType, Subscription
 from openplatform.subscriptions import unsent
 from webhooks.access import PLATFORM
 from webhooks.admin import filters
-from webhooks.admin.filters import row_id
+from webhooks.validation import typed_id
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Table
 from webhooks.admin.payloads import PayloadPages
@@ -61,7 +61,7 @@ class EventPages(PayloadPages):
             self.table(request, "Deliveries", event.deliveries.all(), omit="event_type", all_url=all_url)
         ]
         if self.pages_of(request, Subscription):
-            tables.append(_left_out(event, row_id(request.GET.get("after"))))
+            tables.append(_left_out(event, typed_id(request.GET.get("after"))))
         return super().details(request, event) | {
             "summary": "" if event.deliveries.exists() else unsent.why_to_nobody(event).text,
             "tone": "warning",

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import Model, Q
 
 from openplatform.models import App, Subscription
-from webhooks.admin.filters import row_id
+from webhooks.validation import typed_id
 from webhooks.models import Delivery, Event, Task, TaskWebhook
 from webhooks.taskhooks import deliveries
 
@@ -18,7 +18,7 @@ def find(pasted: str) -> list[Model]:
     """Takes it as it was copied from a log or a JSON body, with the spaces and quotes around it."""
     text = pasted.replace("\0", "").strip().strip("\"',#").strip()
     found: list[Model | None] = [
-        Delivery.objects.filter(pk=row_id(text)).first(),
+        Delivery.objects.filter(pk=typed_id(text)).first(),
         deliveries.find(text),
         *Task.objects.filter(task_id=text)[:MOST],
         App.objects.filter(client_id=text).first(),

@@ -20,6 +20,7 @@ from webhooks.pages.deliveries import is_of_task
 from webhooks.pages.forms import OperationForm, changes, worded
 from webhooks.pages.once import Answer
 from webhooks.taskhooks import registrations
+from webhooks.validation import typed_id
 from webhooks.wording import counted
 
 SENDS_A_MINUTE = 60
@@ -136,8 +137,7 @@ def resend(visit: Visit) -> HttpResponse:
         given = visit.request.POST.getlist("id")
         if not 1 <= len(given) <= ROWS:
             raise Invalid("", f"Tick from 1 to {ROWS} deliveries to resend")
-        ids = [int(one) if one.isascii() and one.isdecimal() and len(one) < 19 else 0 for one in given]
-        rows = [reading.delivery(visit, pk) for pk in sorted(set(ids))]
+        rows = [reading.delivery(visit, pk) for pk in sorted(set(map(typed_id, given)))]
         _allow_sends(visit, len(rows))
         sent, refused = [], Counter[str]()
         for row in rows:

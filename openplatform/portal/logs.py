@@ -3,13 +3,13 @@
 from collections import defaultdict
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Q
 from django.http import HttpResponse
 
 from openplatform.events import audiences, catalogue, inputs
 from openplatform.portal import reading
 from openplatform.portal.forms import LogFilters
-from openplatform.portal.paging import page_of
+from openplatform.portal.paging import ROWS, Page, page_of
 from openplatform.portal.visits import Visit, page
 from openplatform.subscriptions import deliveries as app_deliveries
 from openplatform.subscriptions import subscriptions, unsent
@@ -19,30 +19,17 @@ from webhooks.errors import NotFound
 from webhooks.models import Delivery, Event
 from webhooks.pages import deliveries as shown
 from webhooks.pages import display
+from webhooks.validation import typed_id
 
 MOST_ENDPOINTS = 100
+_SPAN = {"since": "created_at__gte", "until": "created_at__lte"}
 
 
 @page("deliveries")
 def deliveries(visit: Visit) -> HttpResponse:
     form = _filters(visit)
     chosen = form.chosen()
-    rows = _deliveries(visit, chosen).filter(
-        **_named(chosen, type="event_type", since="created_at__gte", until="created_at__lte")
-    )
-    if text := chosen.get("id"):
-        own = Q(pk=text) if text.isascii() and text.isdecimal() and len(text) < 19 else Q()
-        rows = rows.filter(
-            own
-            | Q(
-                event_id=Event.objects.filter(uuid=Event.uuid_for(text)).values_list("pk", flat=True).first()
-                or 0
-            )
-        )
-    by_time = bool(chosen.keys() & {"since", "until"})
-    found = page_of(
-        visit, rows.none() if form.errors else rows, by_time=by_time, complete=reading.with_details
-    )
+    found = _page_of_deliveries(visit, form, chosen, most=ROWS, complete=reading.with_details)
     return visit.render(
         "deliveries",
         title="Deliveries",
@@ -58,16 +45,16 @@ def events(visit: Visit) -> HttpResponse:
     form = _filters(visit)
     form.fields["id"].label = "Event id"
     chosen = form.chosen()
-    rows = audiences.visible_to(visit.caller).filter(
-        **_named(chosen, type="type", since="created_at__gte", until="created_at__lte")
-    )
-    if "id" in chosen:
-        rows = rows.filter(uuid=Event.uuid_for(chosen["id"]))
+    rows = audiences.visible_to(visit.caller).defer("body")
     if chosen.keys() & {"endpoint", "status"}:
-        rows = rows.filter(Exists(_deliveries(visit, chosen).filter(event_id=OuterRef("pk"))))
-    found = page_of(
-        visit, rows.none() if form.errors else rows, by_time=True, complete=lambda some: some.defer("body")
-    )
+        # No index leads from events to these, so the page is of deliveries, and shows their events.
+        found = _page_of_deliveries(visit, form, chosen, most=4 * ROWS)
+        theirs = rows.filter(pk__in={one.event_id for one in found.rows}).order_by("-created_at", "-pk")
+        found = found._replace(rows=list(theirs))
+    else:
+        rows = rows.filter(**_named(chosen, type="type", **_SPAN))
+        rows = rows.filter(uuid=Event.uuid_for(chosen["id"])) if "id" in chosen else rows
+        found = page_of(visit, rows.none() if form.errors else rows, by_time=True)
     its = app_deliveries.visible_to(visit.caller).filter(event_id__in=[row.pk for row in found.rows])
     outcomes = defaultdict(list)
     for pk, state, count in its.values_list("event_id", "state").annotate(n=Count("*")).order_by("state"):
@@ -164,10 +151,15 @@ def _filters(visit: Visit) -> LogFilters:
     )
 
 
-def _deliveries(visit: Visit, chosen: dict[str, Any]) -> QuerySet[Delivery]:
-    return app_deliveries.visible_to(visit.caller).filter(
-        **_named(chosen, endpoint="endpoint_id", status="state")
+def _page_of_deliveries(visit: Visit, form: LogFilters, chosen: dict[str, Any], **options: Any) -> Page:
+    rows = app_deliveries.visible_to(visit.caller).filter(
+        **_named(chosen, endpoint="endpoint_id", status="state", type="event_type", **_SPAN)
     )
+    if text := chosen.get("id"):
+        event_id = Event.objects.filter(uuid=Event.uuid_for(text)).values_list("pk", flat=True).first()
+        rows = rows.filter(Q(pk=typed_id(text)) | Q(event_id=event_id or 0))
+    by_time = bool(chosen.keys() & _SPAN)
+    return page_of(visit, rows.none() if form.errors else rows, by_time=by_time, **options)
 
 
 def _named(chosen: dict[str, Any], **lookups: str) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from django.db.models import Q, QuerySet
 
 from openplatform.portal.visits import Visit
+from webhooks.validation import typed_id
 
 ROWS = 25
 
@@ -26,10 +27,10 @@ def page_of(
 ) -> Page:
     """`complete` adds what is shown to the page's own rows."""
     query = visit.request.GET.copy()
-    before = query.pop("before", [""])[-1]
+    before = typed_id(query.pop("before", [""])[-1])
     query.pop("done", None)
     order, older = ("-created_at", "-pk") if by_time else ("-pk",), rows
-    if before.isascii() and before.isdecimal() and len(before) < 19:
+    if before:
         edge = rows.filter(pk=before).values_list("created_at", flat=True).first() if by_time else None
         earlier = Q(pk__lt=before)
         older = (

@@ -1,5 +1,6 @@
 """What a link reaches, and when it ends."""
 
+import html
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -198,3 +199,21 @@ def test_odd_input_is_never_a_server_error(app, portal, receiver, odd):
             assert portal.get(path, params=query).status_code < 500, path
             if is_change and not route.endswith("delete"):
                 assert portal.send(path, form | portal.form()).status_code < 500, path
+
+
+@on_embedded
+def test_lists_are_filtered_and_paged_with_no_row_missed(app, portal, receiver):
+    hook = app.subscribe(receiver.script("/hook", 404, 200), ordered=True)
+    failed, *delivered = app.publish_many(range(30))
+    app.wait_for_deliveries(29)
+
+    def listed(path):
+        page = html.unescape(portal.get(path).text)
+        older = re.search(r'href="(\?[^"]*)">Older', page)
+        found = re.findall(r'/(?:events|deliveries)/([0-9a-f-]+)"', page)
+        return found + (listed(path.partition("?")[0] + older[1]) if older else [])
+
+    assert listed("events") == [*delivered[::-1], failed]
+    assert listed(f"events?status=failed&endpoint={hook['id']}") == [failed]
+    for query in ("", "?since=2020-01-01T00:00"):
+        assert listed(f"deliveries{query}") == [str(one["id"]) for one in app.deliveries()]

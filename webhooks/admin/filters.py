@@ -1,6 +1,5 @@
 """The filters beside a list. They are also the only look-ups that its URL accepts."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -11,13 +10,9 @@ from django.http import HttpRequest
 
 from webhooks.db.times import for_orm
 from webhooks.pages.display import exact_time
+from webhooks.validation import typed_id
 
 Choices = Iterable[tuple[str, str]]
-
-
-def row_id(text: str | None) -> int:
-    """0, which no row has, for text that is not an id."""
-    return int(text) if text and re.fullmatch(r"[0-9]{1,18}", text) else 0
 
 
 def one_of(parameter: str, heading: str, conditions: Mapping[str, tuple[str, Q]]) -> type[SimpleListFilter]:
@@ -40,17 +35,17 @@ def by_row(
     def chosen(value: str | None) -> Choices:
         if not value:
             return []
-        name = None if names is None else names.filter(pk=row_id(value)).first()
-        return [(value, str(name or f"Number {row_id(value)}"))]
+        name = None if names is None else names.filter(pk=typed_id(value)).first()
+        return [(value, str(name or f"Number {typed_id(value)}"))]
 
-    return _filter(parameter, heading, chosen, lambda value: condition(row_id(value)))
+    return _filter(parameter, heading, chosen, lambda value: condition(typed_id(value)))
 
 
 def since(parameter: str, heading: str, field: str) -> type[SimpleListFilter]:
     """Links set it, to a Unix time, and it shows only while set."""
 
     def moment(value: str) -> datetime:
-        return for_orm(datetime.fromtimestamp(min(row_id(value), 2**35), UTC))
+        return for_orm(datetime.fromtimestamp(min(typed_id(value), 2**35), UTC))
 
     return _filter(
         parameter,

@@ -6,7 +6,7 @@ from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ChangeList
 from django.http import HttpRequest
 
-from webhooks.admin.filters import row_id
+from webhooks.validation import typed_id
 from webhooks.admin.pages import MOST_COUNTED, Pages
 
 BEFORE = "before"
@@ -25,7 +25,7 @@ class LogList(ChangeList):
     def get_results(self, request: HttpRequest) -> None:
         rows = self.queryset
         if before := request.GET.get(BEFORE):
-            if not row_id(before):
+            if not typed_id(before):
                 raise IncorrectLookupParameters
             rows = rows.filter(pk__lt=before)
         # The ids first: finding them along an index is far cheaper than finding joined rows.

@@ -24,7 +24,7 @@ from django.utils.http import urlencode
 from django.utils.text import capfirst
 from django.views.decorators.debug import sensitive_post_parameters
 
-from webhooks.admin.filters import row_id
+from webhooks.validation import typed_id
 from webhooks.admin.operations import Done, Operation
 from webhooks.errors import Refusal
 from webhooks.history import forget_in_history
@@ -84,7 +84,7 @@ class Pages(admin.ModelAdmin):
         return any(lookup == getattr(one, "parameter_name", None) for one in self.list_filter)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
-        return self.with_related(self.get_queryset(request)).filter(pk=row_id(object_id)).first()
+        return self.with_related(self.get_queryset(request)).filter(pk=typed_id(object_id)).first()
 
     def get_urls(self) -> list[URLPattern]:
         own = []
