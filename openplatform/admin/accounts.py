@@ -24,16 +24,19 @@ from webhooks.pages import display
 from webhooks.pages.forms import EditForm, OperationForm, TimeField, WordsField, changes
 
 PERIODS = {"daily": "Calls today (UTC)", "monthly": "Calls this month (UTC)"}
+_VIEWING = [
+    *(f"openplatform.view_{model}" for model in ("subscription", "notice")),
+    *(f"webhooks.view_{model}" for model in ("delivery", "event", "task", "taskwebhook")),
+]
 # The rights that an operator needs to issue a key with each scope. Any other scope is the app's to hold.
 RIGHTS = {
-    VIEW_WEBHOOKS: [
-        "openplatform.view_subscription",
-        "webhooks.view_delivery",
-        "webhooks.view_event",
-        "webhooks.view_task",
+    VIEW_WEBHOOKS: _VIEWING,
+    # It can make a link to the portal, which shows all that too.
+    MANAGE_WEBHOOKS: [
+        *_VIEWING,
+        *(f"openplatform.{verb}_subscription" for verb in ("add", "change", "delete")),
+        *("webhooks.change_delivery", "webhooks.change_task", "webhooks.delete_taskwebhook"),
     ],
-    MANAGE_WEBHOOKS: [f"openplatform.{verb}_subscription" for verb in ("add", "change", "delete")]
-    + ["webhooks.change_delivery", "webhooks.change_task"],
     keys.VIEW_METRICS: ["webhooks.view_dashboard"],
 }
 APPS_OWN_SCOPES = ["openplatform.change_app"]

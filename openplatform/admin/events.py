@@ -13,12 +13,12 @@ from openplatform.models import PLATFORM_ID, App, EventType, Subscription
 from openplatform.subscriptions import unsent
 from webhooks.access import PLATFORM
 from webhooks.admin import filters
-from webhooks.validation import typed_id
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Table
 from webhooks.admin.payloads import PayloadPages
 from webhooks.models import Event, Task
 from webhooks.pages import display
+from webhooks.validation import typed_id
 
 MOST_EXPLAINED = 50
 

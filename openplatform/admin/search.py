@@ -7,9 +7,9 @@ from uuid import UUID
 from django.db.models import Model, Q
 
 from openplatform.models import App, Subscription
-from webhooks.validation import typed_id
 from webhooks.models import Delivery, Event, Task, TaskWebhook
 from webhooks.taskhooks import deliveries
+from webhooks.validation import typed_id
 
 MOST = 20
 

@@ -82,7 +82,7 @@ class SubscriptionFields(OperationForm):
         """Only what the operator changed."""
         fields = {name: self.cleaned_data[name] for name in self.changed_data}
         if fields.keys() & Identity._fields:
-            fields["tls"] = {name: self.cleaned_data[name] for name in Identity._fields}
+            fields["tls"] = {name: self.latest(name) for name in Identity._fields}
         return {name: value for name, value in fields.items() if name not in Identity._fields}
 
 

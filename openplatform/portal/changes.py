@@ -14,7 +14,9 @@ from openplatform.portal.paging import ROWS
 from openplatform.portal.visits import Visit, page
 from openplatform.subscriptions import deliveries, jobs, previews, subscriptions
 from webhooks.db import clock
+from webhooks.engine import transitions
 from webhooks.errors import Invalid, RateLimited, Refusal
+from webhooks.models import Delivery
 from webhooks.pages import display
 from webhooks.pages.deliveries import is_of_task
 from webhooks.pages.forms import OperationForm, changes, worded
@@ -124,6 +126,10 @@ def test(visit: Visit, pk: int) -> HttpResponse:
 def catch_up(visit: Visit, pk: int) -> HttpResponse:
     def act() -> Answer:
         _allow_sends(visit, 1)
+        # One that is enabled has missed nothing, though older events may match it since an edit.
+        if row.status == Subscription.Status.ENABLED:
+            jobs.start_job(row, jobs.Kind.RECOVER, since=row.created_at)
+            return _noted(visit, row, "What has failed is being tried again.")
         jobs.catch_up(row)
         return _noted(visit, row, "It is enabled, and is catching up.")
 
@@ -142,7 +148,7 @@ def resend(visit: Visit) -> HttpResponse:
         sent, refused = [], Counter[str]()
         for row in rows:
             try:
-                sent.append(registrations.redeliver(row).pk if is_of_task(row) else deliveries.resend(row))
+                sent.append(_send_again(row))
                 portal_history.note(visit.app.pk, f"Resent, as delivery {sent[-1]}.", delivery_id=row.pk)
             except Refusal as refusal:
                 refused[getattr(refusal, "cause", str(refusal))] += 1
@@ -153,6 +159,12 @@ def resend(visit: Visit) -> HttpResponse:
         return Answer(f"Resent {counted(len(sent), 'delivery', 'deliveries')}. {told}", after)
 
     return _at_a_press(visit, act, visit.url("deliveries"))
+
+
+def _send_again(row: Delivery) -> int:
+    if not is_of_task(row):
+        return deliveries.resend(row)
+    return row.pk if transitions.send_now(row.pk) else registrations.redeliver(row).pk
 
 
 def _at_a_press(visit: Visit, act: Callable[[], Answer], otherwise: str) -> HttpResponse:

@@ -18,8 +18,9 @@ from webhooks.db.times import aware
 from webhooks.models import Attempt, Delivery
 from webhooks.pages import chart, display
 from webhooks.pages import deliveries as shown
+from webhooks.validation import typed_id
 
-LATEST = 10
+LATEST, RECENT = 10, 200
 JOB_SHOWN_SECONDS = 3600
 
 
@@ -39,7 +40,7 @@ def endpoint(visit: Visit, pk: int) -> HttpResponse:
     span = chart.ENDPOINT_SPANS.get(query.get("span", ""), chart.ENDPOINT_SPANS["day"])
     visible = deliveries.visible_to(visit.caller)
     latest = page_of(visit, visible.filter(endpoint_id=pk), most=LATEST, complete=reading.with_details).rows
-    sent = next((one for one in latest if str(one.pk) == query.get("sent")), None)
+    sent = visible.filter(endpoint_id=pk, pk=typed_id(query.get("sent"))).first()
     job = _latest_job(row)
     examples = reading.open_types(visit).filter(example__isnull=False).values_list("code", flat=True)
     return visit.render(
@@ -56,7 +57,7 @@ def endpoint(visit: Visit, pk: int) -> HttpResponse:
             "text": explanations.of_delivery(sent).text,
         },
         job=job,
-        is_live=reading.is_live(latest) or bool(job and job["is_running"]),
+        is_live=reading.is_live([*latest, sent] if sent else latest) or bool(job and job["is_running"]),
         examples=sorted(
             examples, key=lambda code: (code.startswith("app."), not catalogue.covers(row.events, code))
         ),
@@ -94,7 +95,12 @@ def _health(
 def _last_failure(visit: Visit, its: QuerySet[Delivery]) -> dict[str, Any] | None:
     tried = its.filter(attempt_count__gt=0).order_by("-pk").values_list("pk", flat=True)
     ids = [tried.filter(state=state).first() for state in (Delivery.State.FAILED, Delivery.State.RETRYING)]
-    attempt = Attempt.objects.filter(delivery_id__in=list(filter(None, ids))).order_by("created_at").last()
+    # A recent one may have failed before it succeeded.
+    ids += [
+        pk for pk, attempts in its.order_by("-pk").values_list("pk", "attempt_count")[:RECENT] if attempts > 1
+    ]
+    failures = Attempt.objects.filter(delivery_id__in=list(filter(None, ids))).exclude(error="")
+    attempt = failures.order_by("created_at").last()
     if attempt is None:
         return None
     return {

@@ -93,7 +93,7 @@ class Visit:
     def take(self, form: OperationForm, act: Callable[..., once.Answer]) -> once.Answer | None:
         """Acts on a valid form's arguments. Otherwise the form has its errors."""
         try:
-            return self.submit(lambda: act(**form.arguments())) if form.is_valid() else None
+            return once.take(self.request, form, lambda: act(**form.arguments()))
         except Refusal as refusal:
             form.show_refusal(refusal)
             return None

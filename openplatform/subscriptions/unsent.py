@@ -40,13 +40,13 @@ def why_not_to(subscription: Subscription, event: Event) -> Explanation:
             "other_recipient", "The event was for another app, or another subscription's test."
         )
     obstacle = _obstacle_today(subscription, event)
-    outlook = f"Today: {obstacle.text}" if obstacle else "Catching up would send it."
     if subscription.created_at > event.created_at:
-        return Explanation("created_later", f"It was created after the event. {outlook}")
+        return Explanation("created_later", "It was created after the event.")
     if not obstacle and Broadcast.objects.filter(event=event, cursor__lt=subscription.pk).exists():
         return Explanation("queued", "The broadcast is going out, and has not reached it yet.")
     if obstacle and subscription.updated_at <= event.created_at:
         return obstacle
+    outlook = f"Today: {obstacle.text}" if obstacle else "Catching up would send it."
     changed = "It has been changed since the event, so the reason then is not known."
     return Explanation(obstacle.reason if obstacle else "missed", f"{changed} {outlook}")
 

@@ -3,9 +3,10 @@
 import html
 
 import pytest
+import trustme
 
 import openplatform
-from openplatform.models import App, EventType, Subscription
+from openplatform.models import App, EventType, ReplayJob, Subscription
 from tests.harness.browsing import hidden_inputs
 from webhooks.models import Event, TaskWebhook
 from webhooks.pages import display
@@ -160,3 +161,39 @@ def test_signing_in_again_returns_to_the_page(client, admin_user, hook):
 
     assert page.redirect_chain[-1][0] == display.url_of(hook)
     assert "Enable has not been done" in text_of(page)
+
+
+def test_setting_a_private_ca_keeps_a_client_certificate_that_was_added_meanwhile(admin_client, hook):
+    openplatform.update_subscription(hook, url="https://127.0.0.1:9/")
+    form, authority = as_shown(admin_client.get(url_to("edit", hook))), trustme.CA()
+    client = authority.issue_cert("client.example")
+    pems = [
+        one.bytes().decode()
+        for one in (client.cert_chain_pems[0], client.private_key_pem, authority.cert_pem)
+    ]
+    openplatform.update_subscription(hook, tls={"client_certificate": pems[0], "client_key": pems[1]})
+
+    admin_client.post(url_to("edit", hook), form | {"ca_certificate": pems[2]})
+
+    assert set(Subscription.objects.get().tls) == {"client_certificate", "client_key", "ca_certificate"}
+
+
+def test_a_second_click_gets_the_first_ones_answer(admin_client, hook):
+    listed = "/admin/openplatform/subscription/"
+    for url, fields, answer in (
+        (url_to("edit", hook), {"filter": '{"a":1}'}, "Changed filter"),
+        (listed, {"action": "catch_up", "_selected_action": hook.pk}, "done for 1"),
+        (url_to("delete", hook), {}, "Deleted"),
+    ):
+        page = admin_client.get(url)
+        form = (hidden_inputs(text_of(page)) if url == listed else as_shown(page)) | fields
+
+        assert all(answer in text_of(admin_client.post(url, form, follow=True)) for _ in range(2))
+
+    assert ReplayJob.objects.count() == 1
+
+
+def test_a_large_payload_is_not_indented():
+    payload = b"[" * 100 + b"0," * 100_000 + b"0" + b"]" * 100
+
+    assert display.document(payload)["text"] == payload[: display.LONGEST_SHOWN].decode()

@@ -108,6 +108,6 @@ def test_the_production_settings_are_clean_and_work_behind_a_tls_proxy(make_proc
     added = stack.api.session.post(
         f"{stack.url}/admin/openplatform/app/add/", form, headers=secure, allow_redirects=False
     )
-    assert "App Shop" in stack.api.get(added.headers["Location"], headers=secure).text
+    assert "App shop" in stack.api.get(added.headers["Location"], headers=secure).text
     link = stack.api.post("/api/portal-links", {"clientId": "shop"}, headers=proxied).json()["data"]["url"]
     assert link.startswith("https://hooks.example.com/portal/")

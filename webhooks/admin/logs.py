@@ -6,8 +6,8 @@ from django.contrib.admin.options import IncorrectLookupParameters
 from django.contrib.admin.views.main import ChangeList
 from django.http import HttpRequest
 
-from webhooks.validation import typed_id
 from webhooks.admin.pages import MOST_COUNTED, Pages
+from webhooks.validation import typed_id
 
 BEFORE = "before"
 

@@ -24,14 +24,14 @@ from django.utils.http import urlencode
 from django.utils.text import capfirst
 from django.views.decorators.debug import sensitive_post_parameters
 
-from webhooks.validation import typed_id
 from webhooks.admin.operations import Done, Operation
-from webhooks.errors import Refusal
+from webhooks.errors import Invalid, Refusal
 from webhooks.history import forget_in_history
 from webhooks.models import Delivery, Endpoint
 from webhooks.pages import display, once
 from webhooks.pages.admin_frame import framed
 from webhooks.pages.forms import OperationForm, worded
+from webhooks.validation import typed_id
 
 PANEL_ROWS = 10
 MOST_IN_BULK = 100
@@ -218,7 +218,8 @@ class Pages(admin.ModelAdmin):
         posted = request.method == "POST"
         row = None if pk is None else self.get_object(request, pk)
         if pk is not None and row is None:
-            raise Http404
+            # A deletion that is repeated gets its first answer.
+            return self._follow(request, operation, once.run_once(request, _not_found))
         back = display.url_of(row) if row else self._list_url()
         if not posted and not operation.asks_first:
             # As after signing in again, which loses the POST.
@@ -228,24 +229,14 @@ class Pages(admin.ModelAdmin):
             return HttpResponseRedirect(back)
         make_form = operation.form or OperationForm
         form = make_form(request.POST if posted else None, row=row, initial=request.GET.dict())
-        if form.is_valid():
-            try:
-                answer = once.run_once(request, lambda: self._answer(request, operation, row, form, back))
-                if answer.secret:
-                    return self.render(
-                        request,
-                        "hooklane/secret.html",
-                        title=operation.label,
-                        done=answer,
-                        back=answer.next_url,
-                    )
-                self.message_user(request, answer.message, messages.SUCCESS)
-                return HttpResponseRedirect(answer.next_url)
-            except Refusal as refusal:
-                if not operation.asks_first:
-                    self.message_user(request, f"Refused: {worded(refusal)}", messages.ERROR)
-                    return HttpResponseRedirect(back)
-                form.show_refusal(refusal)
+        try:
+            if answer := once.take(request, form, lambda: self._answer(request, operation, row, form, back)):
+                return self._follow(request, operation, answer)
+        except Refusal as refusal:
+            if not operation.asks_first:
+                self.message_user(request, f"Refused: {worded(refusal)}", messages.ERROR)
+                return HttpResponseRedirect(back)
+            form.show_refusal(refusal)
         context = {"title": operation.label, "operation": operation, "form": form, "row": row, "back": back}
         return self.render(request, "hooklane/operation.html", **context)
 
@@ -257,20 +248,36 @@ class Pages(admin.ModelAdmin):
         }
 
     def _run_in_bulk(self, request: HttpRequest, rows: QuerySet[Any], *, operation: Operation) -> None:
+        try:
+            answer = once.run_once(request, lambda: self._run_for_each(request, operation, rows))
+        except Refusal as refusal:
+            self.message_user(request, worded(refusal), messages.ERROR)
+        else:
+            self.message_user(
+                request, answer.message, messages.WARNING if answer.is_partial else messages.SUCCESS
+            )
+
+    def _run_for_each(self, request: HttpRequest, operation: Operation, rows: QuerySet[Any]) -> once.Answer:
         chosen = list(self.with_related(rows)[: MOST_IN_BULK + 1])
         if len(chosen) > MOST_IN_BULK:
-            self.message_user(request, f"Select at most {MOST_IN_BULK} at a time.", messages.ERROR)
-            return
+            raise Invalid("", f"Select at most {MOST_IN_BULK} at a time.")
         refused: Counter[str] = Counter()
         for row in chosen:
             try:
                 self._run(request, operation, row)
             except Refusal as refusal:
                 refused[worded(refusal)] += 1
-        if done := len(chosen) - refused.total():
-            self.message_user(request, f"{operation.label}: done for {done}.", messages.SUCCESS)
-        for reason, count in refused.items():
-            self.message_user(request, f"Refused for {count}: {reason}", messages.WARNING)
+        told = [f"{operation.label}: done for {len(chosen) - refused.total()}."]
+        told += [f"Refused for {count}: {reason}." for reason, count in refused.items()]
+        return once.Answer(" ".join(told), self._list_url(), is_partial=bool(refused))
+
+    def _follow(self, request: HttpRequest, operation: Operation, answer: once.Answer) -> HttpResponse:
+        if answer.secret:
+            return self.render(
+                request, "hooklane/secret.html", title=operation.label, done=answer, back=answer.next_url
+            )
+        self.message_user(request, answer.message, messages.SUCCESS)
+        return HttpResponseRedirect(answer.next_url)
 
     def _run(
         self, request: HttpRequest, operation: Operation, row: Model | None, form: OperationForm | None = None
@@ -305,3 +312,7 @@ class Pages(admin.ModelAdmin):
 
     def url_name(self, view: str) -> str:
         return f"{self.opts.app_label}_{self.opts.model_name}_{view}"
+
+
+def _not_found() -> once.Answer:
+    raise Http404

@@ -171,6 +171,7 @@ def send_now(delivery_id: int) -> bool:
         # One that holds back later ones has to keep its place before them.
         position = entry.position if entry.ordering else delivery_id + Priority.MANUAL
         waiting.update(state=QueueEntry.State.READY, position=position, due_at=clock.unix_time())
+        Delivery.objects.filter(pk=delivery_id).update(next_attempt_at=clock.now())
         turns.announce({entry.queue_id: position})
     return True
 

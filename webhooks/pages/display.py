@@ -128,7 +128,8 @@ def tone_of(rate: float | None) -> Tone:
 
 def document(payload: bytes) -> dict[str, object]:
     """For the template `document.html`: JSON, indented, with its digits."""
-    text = msgspec.json.format(payload).decode()
+    # A large one that is deeply nested would grow a hundredfold.
+    text = (msgspec.json.format(payload) if len(payload) <= LONGEST_SHOWN else payload).decode()
     note = len(text) > LONGEST_SHOWN and f"This is the start of {len(payload):,} bytes."
     return {"text": text[:LONGEST_SHOWN], "note": note}
 

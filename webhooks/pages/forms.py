@@ -24,6 +24,10 @@ class OperationForm(forms.Form):
     def arguments(self) -> dict[str, Any]:
         return self.cleaned_data
 
+    def latest(self, name: str) -> Any:
+        """For a field that is saved together with another."""
+        return self.cleaned_data[name]
+
     def show_refusal(self, refusal: Refusal) -> None:
         if isinstance(refusal, FieldRefusal):
             # A member of an argument may have an input to itself, as `quota_qps` does.
@@ -52,6 +56,9 @@ class EditForm(OperationForm):
 
     def current_values(self, row: Any) -> dict[str, Any]:
         return {name: getattr(row, name) for name in self.fields}
+
+    def latest(self, name: str) -> Any:
+        return self.cleaned_data[name] if name in self.changed_data else self._current[name]
 
     def clean(self) -> None:
         for name in self.changed_data:

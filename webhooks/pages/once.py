@@ -13,6 +13,7 @@ from datetime import timedelta
 import msgspec
 from cryptography.fernet import Fernet
 from django.db import IntegrityError, transaction
+from django.forms import BaseForm
 from django.http import HttpRequest
 
 from webhooks.db import clock
@@ -27,11 +28,30 @@ class Answer(msgspec.Struct):
     message: str
     next_url: str
     secret: str = ""
+    is_partial: bool = False
 
 
 def new_token() -> str:
     """For a form's hidden input `once`."""
     return secrets.token_urlsafe(24)
+
+
+class _HasErrors(Exception):
+    pass
+
+
+def take(request: HttpRequest, form: BaseForm, act: Callable[[], Answer]) -> Answer | None:
+    """None unless the form is valid. A repeat is not checked again: it would clash with what it did."""
+
+    def act_if_valid() -> Answer:
+        if not form.is_valid():
+            raise _HasErrors
+        return act()
+
+    try:
+        return run_once(request, act_if_valid)
+    except _HasErrors:
+        return None
 
 
 def run_once(request: HttpRequest, act: Callable[[], Answer]) -> Answer:
