@@ -34,13 +34,17 @@ class EditTypeForm(EditForm, TypeFields):
 
 @admin.register(EventType)
 class EventTypePages(Pages):
-    list_display = ("code", "label", "has_schema", "archived")
+    list_display = ("code", "label", "has_schema", "is_archived")
     ordering = ("code",)
     search_fields = ("code", "label")
 
     @admin.display(description="Schema")
     def has_schema(self, kind: EventType) -> object:
         return display.shown(bool(kind.schema_version))
+
+    @admin.display(description="Archived")
+    def is_archived(self, kind: EventType) -> object:
+        return display.shown(kind.archived)
 
     def facts(self, kind: EventType) -> dict[str, object]:
         deliveries = display.page_url("webhooks_delivery", event_type=kind.code)
