@@ -52,7 +52,8 @@ class Capture:
         """In order. What was refused, rolled back or a duplicate is not among them."""
         if self._events is not None:
             return self._events
-        return list(map(_published, audiences.all_events().filter(pk__gt=self._after).order_by("pk")))
+        since = audiences.all_events().filter(pk__gt=self._after)
+        return list(map(_published, since.order_by("created_at", "pk")))
 
     def deliver(self, receiver: Receiver) -> list[Request]:
         """Makes one attempt of each unfinished delivery, even if its retry is not due yet, and logs it."""
@@ -62,7 +63,7 @@ class Capture:
             requests.append(Request(url, CaseInsensitiveMapping(headers), body))
             answer = receiver(requests[-1])
             status = getattr(answer, "status_code", answer)
-            return status if type(status) is int else 200
+            return int(status) if isinstance(status, int) and not isinstance(status, bool) else 200
 
         while broadcast := Broadcast.objects.first():
             with transaction.atomic():

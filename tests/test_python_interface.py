@@ -12,10 +12,13 @@ from rest_framework.response import Response
 
 import openplatform
 from openplatform.access import accounts, keys
+from openplatform.access.app_removal import remove_deleted_apps
 from openplatform.events import inputs
 from openplatform.events.filters.index import FilterIndex
+from openplatform.models import App
 from openplatform.subscriptions import subscriptions
 from openplatform.views import GateMixin
+from webhooks.engine.maintenance.cleanup import TOMBSTONE_LIFE
 from webhooks.errors import Conflict, Invalid, TooLarge
 from webhooks.models import Delivery, Event
 from webhooks.taskhooks.registrations import set_webhook
@@ -163,3 +166,20 @@ def test_an_event_is_parsed_only_for_a_filter_on_its_type(app, monkeypatch):
     openplatform.publish("app.test", 2, client_id="shop")
 
     assert parsed == [b"2"]
+
+
+@pytest.mark.django_db
+def test_an_event_that_commits_after_its_apps_removal_is_erased_too():
+    app = openplatform.create_app(name="Shop")
+    openplatform.publish("cms.content.updated", "personal", client_id=app.client_id)
+    late = Event.objects.get()
+    openplatform.delete_app(app)
+
+    for _ in range(2):
+        late.save()
+        while remove_deleted_apps():
+            pass
+        assert not Event.objects.exists()
+    App.with_deleted.update(deleted_at=app.created_at - 2 * TOMBSTONE_LIFE)
+    remove_deleted_apps()
+    assert not App.with_deleted.exists()

@@ -1,5 +1,7 @@
 """What a host project uses to test its own code."""
 
+from http import HTTPStatus
+
 import pytest
 from django.db import transaction
 from django.http import HttpResponse
@@ -55,3 +57,21 @@ def test_each_call_makes_one_attempt_and_order_holds():
     assert [one.headers["X-Zenith-Attempt"] for one in published.deliver(lambda _: 204)] == ["2", "1"]
     assert published.deliver(print) == []
     assert {one.state for one in Delivery.objects.all()} == {"succeeded"}
+
+
+@pytest.mark.django_db
+def test_a_batch_keeps_its_order_a_login_is_sent_and_a_status_may_be_an_enum():
+    with capture() as published:
+        login = {"type": "basic", "username": "u", "password": "p"}
+        hook = openplatform.create_subscription(
+            openplatform.create_app(name="Shop"), name="n", url=URL, auth=login
+        )
+        openplatform.publish_many(
+            {"type": TYPE, "data": 1, "client_id": hook.client_id, "event_id": n} for n in "bca"
+        )
+
+    requests = published.deliver(lambda _: HTTPStatus.NOT_FOUND)
+
+    assert [one.event_id for one in published.events] == list("bca")
+    assert {one.headers["Authorization"] for one in requests} == {"Basic dTpw"}
+    assert {one.state for one in Delivery.objects.all()} == {"failed"}

@@ -5,8 +5,10 @@ from django.db.models.functions import Cast, Concat
 
 from openplatform.events import audiences
 from openplatform.models import App, Notice, Subscription
+from webhooks.db import clock
 from webhooks.db.transactions import engine_transaction
 from webhooks.engine import endpoints
+from webhooks.engine.maintenance.cleanup import TOMBSTONE_LIFE
 from webhooks.engine.removal import hold_events, remove_events
 from webhooks.history import forget_in_history
 from webhooks.models import Event, Queue, Task, TaskWebhook
@@ -28,7 +30,7 @@ def remove_deleted_apps() -> bool:
         | Exists(Notice.objects.filter(app=OuterRef("pk")))
         | Exists(queues.filter(Q(closed_at=None) | ~Q(shared_origin="")))
         | Exists(Subscription.with_deleted.filter(app=OuterRef("pk")).exclude(name=""))
-        | ~Exists(queues),
+        | (~Exists(queues) & Q(deleted_at__lt=clock.now() - TOMBSTONE_LIFE)),
         deleted_at__isnull=False,
     )
     return any(map(_remove_some_of, with_work))
@@ -50,7 +52,8 @@ def _remove_some_of(app: App) -> bool:
     if queues.filter(closed_at=None).exists():
         endpoints.close(queues)
     elif not queues.exists() and not Task.objects.filter(tenant_id=app.pk).exists():
-        app.delete()
+        # An event that was published before the delete may be committed long after it.
+        App.with_deleted.filter(pk=app.pk, deleted_at__lt=clock.now() - TOMBSTONE_LIFE).delete()
     return False
 
 

@@ -1,11 +1,15 @@
 """Raises the `hooklane.*` events, which only subscriptions to all apps get."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from openplatform.events import audiences, inputs, routing, storing
 from openplatform.models import PLATFORM_ID, App, Platform
 from webhooks.db import clock
+
+_is_muted = ContextVar("is_muted", default=False)
 
 
 class OwnEvent(NamedTuple):
@@ -19,10 +23,22 @@ def about_subscription(code: str, subscription: Any, **data: Any) -> OwnEvent:
     return OwnEvent(code, subscription.tenant_id, {"subscriptionId": subscription.id, **data})
 
 
+@contextmanager
+def muted() -> Iterator[None]:
+    """For an import: the platform knows of what it brings along."""
+    token = _is_muted.set(True)
+    try:
+        yield
+    finally:
+        _is_muted.reset(token)
+
+
 def raise_all(events: Iterable[OwnEvent]) -> None:
     """In the transaction that makes them true. None is stored unless the platform has a subscription."""
     events = [event for event in events if event.app_id != PLATFORM_ID]
-    version = events and Platform.objects.values_list("routes_version", flat=True).first()
+    version = (
+        events and not _is_muted.get() and Platform.objects.values_list("routes_version", flat=True).first()
+    )
     if not version:
         return
     routers, now = routing.routers({PLATFORM_ID: version}), clock.utc_now()

@@ -9,11 +9,11 @@ from django.db import transaction
 from django.db.models import Q
 
 from openplatform.access import accounts
-from openplatform.events import catalogue
+from openplatform.events import catalogue, own_events
 from openplatform.models import PLATFORM_ID, App, EventType, Subscription
 from openplatform.setups import exporting
 from openplatform.setups.lines import APP, SUBSCRIPTION, TYPE, Line, at_line, of_kind
-from openplatform.subscriptions import building, rules, subscriptions
+from openplatform.subscriptions import building, rules, secrets, subscriptions
 from openplatform.subscriptions.defaults import with_defaults
 from webhooks import exact_json, validation
 from webhooks.errors import Invalid, Missing
@@ -31,7 +31,7 @@ def import_setup(file: IO[str], *, dry_run: bool) -> dict[str, Counter[str]]:
         (APP, _client_id, _put_apps),
         (SUBSCRIPTION, _subscription_key, _put_subscriptions),
     ]
-    with without_dns(), transaction.atomic():
+    with without_dns(), own_events.muted(), transaction.atomic():
         outcomes = {
             kind: Counter(
                 outcome for batch in _batches(of_kind(file, kind), key_of) for outcome in put(batch)
@@ -167,7 +167,7 @@ def _stored_subscriptions(app_ids: list[int], external_ids: list[str]) -> dict[t
 
 def _change(stored: Subscription, given: dict[str, Any], secret: str | None) -> str:
     fields = {name: value for name, value in given.items() if name in rules.FIELDS and name != "external_id"}
-    if secret and secret not in (stored.secret, stored.credentials.private_key):
+    if secret and not secrets.is_in_use(secret, given.get("sign_mode", stored.sign_mode), stored.credentials):
         fields["secret"] = secret
     if not subscriptions.would_change(stored, fields):
         return UNCHANGED

@@ -14,7 +14,7 @@ from openplatform.subscriptions.templates import PLACEHOLDER
 from webhooks import validation
 from webhooks.credentials import MASK
 from webhooks.errors import Invalid, Missing
-from webhooks.transport import tls
+from webhooks.transport import tls, urls
 from webhooks.transport.headers import check_name, clean_header_value
 from webhooks.transport.signing import BODY, ENCODINGS, EVENT_ID, SIGNATURE, TIMESTAMP
 from webhooks.validation import Rule, nullable, object_of, one_of, text
@@ -120,7 +120,14 @@ def checked_auth(value: Any) -> dict[str, str]:
 
 
 def unmasked_auth(given: Mapping[str, str], stored: Mapping[str, str]) -> dict[str, str]:
-    return _unmasked("auth", given, stored, masked_auth(stored))
+    fields = _unmasked("auth", given, stored, masked_auth(stored))
+    if urls.MASK in fields.get("token_url", ""):
+        raise Invalid(
+            "auth",
+            f"{{}} has a part that is masked as {urls.MASK}; give the whole URL",
+            mentions=["token_url"],
+        )
+    return fields
 
 
 def _pem_blocks(value: Any) -> list[tuple[str, bytes]]:

@@ -44,8 +44,8 @@ def recover_a_batch(job: ReplayJob) -> bool:
         )
     )
     chosen = _failures(job.subscription, job.kind).filter(
-        # What failed after the job began may be what an earlier job has just retried.
-        Q(finished_at__lte=job.created_at) | Q(unsent_reason=DISABLED),
+        # Not what an earlier job has retried, and has failed again since this one began.
+        Q(job_id=None) | Q(finished_at__lte=job.created_at) | Q(unsent_reason=DISABLED),
         pk__in=[pk for pk in batch if batch[pk] in events],
     )
     retried = Delivery.objects.filter(pk__in=transitions.retry(chosen, priority=Priority.REPLAY))

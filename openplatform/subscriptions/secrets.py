@@ -23,6 +23,11 @@ def keys_for(sign_mode: str, secret: str) -> dict[str, str]:
     return {"secret": signing.generate_secret(), "private_key": secret}
 
 
+def is_in_use(secret: str, sign_mode: str, current: Credentials) -> bool:
+    is_a_key = sign_mode == Mode.ED25519 and secret.startswith(signing.PRIVATE_KEY_PREFIX)
+    return secret == (current.private_key if is_a_key else current.secret)
+
+
 def keys_on_turning_to(sign_mode: str, current: Credentials) -> dict[str, str]:
     if sign_mode == Mode.STANDARD:
         for secret in current.signing_secrets(clock.unix_time()):

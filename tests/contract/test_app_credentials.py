@@ -57,7 +57,8 @@ def test_basic_credentials_are_sent_and_shown_masked(app, receiver):
 
 
 def test_many_deliveries_fetch_one_token_in_each_worker(stack, app, receiver):
-    hook = app.subscribe(receiver.url(), auth=token_server(receiver) | {"scope": "a b", "audience": "api"})
+    as_some_servers_do = token_server(receiver, error=None, scope=7, expires_in="3600")
+    hook = app.subscribe(receiver.url(), auth=as_some_servers_do | {"scope": "a b", "audience": "api"})
     assert hook["auth"]["clientSecret"] == MASK
     app.publish_many(range(1000))
     used = {request.headers["Authorization"] for request in receiver.wait("/hook", 1000)}
@@ -190,3 +191,15 @@ def test_they_are_stored_encrypted_and_outlive_a_change_of_key(make_embedded, re
         app.publish()
         assert secure.wait()[0].headers["Authorization"] == "Bearer token-number-1"
         assert app.subscription(hook["id"])["publicKey"] == hook["publicKey"]
+
+
+def test_a_masked_token_url_is_kept_whole_or_refused_when_edited(app, receiver):
+    hook = app.subscribe(
+        receiver.url(), auth=token_server(receiver) | {"tokenUrl": receiver.url("/token?key=hush")}
+    )
+    edited = hook["auth"] | {"tokenUrl": hook["auth"]["tokenUrl"].replace("/token", "/v2")}
+
+    assert "give the whole URL" in refusal(app.api.put(f"{HOOKS}/{hook['id']}", {"auth": edited}))
+    change(app, hook, auth=hook["auth"])
+    app.publish()
+    assert receiver.wait("/token")[0].target == "/token?key=hush"

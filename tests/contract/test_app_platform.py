@@ -213,3 +213,19 @@ with transaction.atomic():
         publisher.result()
     assert receiver.wait()[0].json["data"] == "late"
     throughout(lambda: len(app.deliveries()) == 1, 0.3)
+
+
+def test_catch_up_covers_what_was_in_flight_and_replays_a_batch_in_its_order(app, receiver):
+    hook = app.subscribe(receiver.script("/hook", Reply(404, hold=True), 200), ordered=True)
+    first = app.publish()
+    receiver.wait()
+    change(app, hook, status="disabled")
+    missed = [unique("event") for _ in range(8)]
+    app.platform.publish_batch(
+        {"type": EVENT_TYPE, "clientId": app.client_id, "data": 1, "eventId": one} for one in missed
+    )
+
+    data_of(app.api.post(f"{HOOKS}/{hook['id']}/catch-up", {}))
+    receiver.release()
+
+    assert [request.event_id for request in receiver.wait(count=10)] == [first, first, *missed]

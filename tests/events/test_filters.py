@@ -25,6 +25,7 @@ def matches(written, data):
         ('{"tags": "vip"}', '{"tags": ["new", ["vip"]]}', '{"tags": ["new", {"a": "vip"}]}'),
         ('{"items.sku": [1, 2]}', '{"items": [{"sku": 3}, {"sku": 2.0}]}', '{"items": [{"sku": "1"}, 1]}'),
         ('{"items.0.sku": 1}', '{"items": [{"sku": 1}]}', '{"items": [{"sku": 2}, {"sku": 1}]}'),
+        ('{"c.0": 9}', '{"c": [[1, 9], [3, 4]]}', '{"c": [[1, 2], [9, 4]]}'),
         ('{"n": 1}', '{"n": 1e0}', '{"n": true}'),
         ('{"n": 9007199254740993}', '{"n": 9007199254740993.0}', '{"n": 9007199254740992}'),
         ('{"n": 0.10000000000000000001}', '{"n": 0.10000000000000000001}', '{"n": 0.1}'),
@@ -86,10 +87,10 @@ PLAIN = st.dictionaries(st.lists(NAMES, min_size=1, max_size=2).map(".".join), W
 FILTERS = PLAIN | st.lists(PLAIN, min_size=1, max_size=2).map(lambda branches: {"$or": branches})
 
 
-def found_at(value, steps):
+def found_at(value, steps, may_pick=True):
     if isinstance(value, list):
-        found = [one for element in value for one in found_at(element, steps)]
-        if steps[:1] == ["0"] and value:
+        found = [one for element in value for one in found_at(element, steps, may_pick=False)]
+        if may_pick and steps[:1] == ["0"] and value:
             found += found_at(value[0], steps[1:])
         return found if steps else [value, *found]
     if not steps:

@@ -197,3 +197,13 @@ def test_generated_clients_publish_subscribe_and_list(stack, api, app, receiver,
         assert result.returncode == 0, result.stdout[-4000:] + result.stderr[-4000:]
 
     assert sorted(one.json["data"]["total"]["cents"] for one in receiver.wait(count=3)) == [1, 2, 2]
+
+
+@pytest.mark.parametrize("stack", ["embedded"], indirect=True)
+def test_a_keyword_that_a_schemas_draft_ignores_does_not_break_the_document(api):
+    api.define_event_type(
+        "odd.defs", schema={"$schema": "http://json-schema.org/draft-07/schema#", "$defs": []}
+    )
+
+    assert "odd.defs" in api.get("/api/schema").text
+    api.delete("/api/event-types/odd.defs")

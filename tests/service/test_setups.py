@@ -16,6 +16,7 @@ from tests.contract.checks import HOOKS
 from tests.contract.test_app_credentials import identity
 from tests.harness.api import EVENT_TYPE, data_of, throughout
 from tests.harness.installation import ROOT, user_python
+from webhooks.models import Event
 
 TYPE = {"kind": "eventType", "code": "order.paid", "example": {"n": 1}}
 APP = {"kind": "app", "clientId": 42, "name": "Café", "siteIds": [2, 1], "quota": {"qps": 5}}
@@ -172,3 +173,18 @@ def test_the_guides_commands_move_a_platform_from_svix(make_embedded, receiver, 
     )
     assert (request.headers["svix-id"], request.json) == ("msg_2Kq1", {"order": 1042})
     throughout(lambda: len(receiver.requests()) == 1, 0.3)
+
+
+def test_an_import_raises_no_event_and_takes_a_key_that_was_a_secret(run):
+    key = "whsk_" + "QUJD" * 10 + "QUI="
+    run(
+        text_of(
+            {"kind": "subscription", "allApps": True, "externalId": "all", "name": "All", "url": HOOK["url"]}
+        )
+    )
+
+    run(text_of(TYPE, APP, HOOK | {"secret": key}))
+    run(text_of(HOOK | {"secret": key, "signMode": "ed25519"}))
+
+    assert Subscription.objects.get(external_id="ep_1").credentials.private_key == key
+    assert not Event.objects.exists()

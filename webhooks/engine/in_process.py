@@ -1,13 +1,14 @@
 """Deliveries to a callable, for a project's tests. All but the claim and the network is a worker's own."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from webhooks.conf import conf
 from webhooks.db import clock
 from webhooks.engine import leased_deliveries, preparing, sent_requests, sql, transitions
 from webhooks.engine.verdicts import REFUSAL, Result, judge
 from webhooks.models import QueueEntry
+from webhooks.transport.headers import basic_authorization
 from webhooks.transport.reply import Reply, status_text
 
 # Takes a URL, headers and a body, and returns a status.
@@ -36,7 +37,9 @@ def _attempt(entry: sql.Entry, send: Send) -> bool:
     else:
         reply = request = preparing.request_of(delivery, now)
         if not isinstance(request, Reply):
-            status = send(delivery.target.url, *request)
+            status = send(
+                delivery.target.url, request[0] | _login(delivery.target.credentials.auth), request[1]
+            )
             error = "" if 200 <= status < 300 else status_text(status)
             reply = Reply(status, error=error, request=sent_requests.for_the_log(delivery.target, request[0]))
         assert isinstance(reply, Reply)
@@ -45,3 +48,9 @@ def _attempt(entry: sql.Entry, send: Send) -> bool:
     transitions.lease([assignment], lease=lease, until=now + conf().lease)
     transitions.record([result])
     return result.verdict.delay is None
+
+
+def _login(auth: Mapping[str, str]) -> dict[str, str]:
+    """An OAuth2 token would take the network."""
+    is_basic = auth.get("type") == "basic"
+    return {"Authorization": basic_authorization(auth["username"], auth["password"])} if is_basic else {}

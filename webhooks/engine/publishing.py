@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
+from datetime import timedelta
 from itertools import chain, islice
 from typing import NamedTuple
 from uuid import UUID
@@ -48,13 +49,17 @@ def store(batch: Sequence[Outgoing], *, is_test: bool = False) -> list[Stored | 
 
     Returns None for an event whose id or its idempotency key had been used.
     """
+    # Their times keep the batch's order, for replays and lists, as their ids may not.
+    now = clock.utc_now()
+    for place, item in enumerate(reversed(batch)):
+        item.event.created_at = now - timedelta(microseconds=place)
     # Taking the keys in one order keeps two batches that share some from deadlocking.
     firsts = {item.event.uuid: item.event for item in reversed(batch)}
     events = sorted(
         (item.event for item in batch if firsts[item.event.uuid] is item.event), key=_idempotency_order
     )
     with transaction.atomic(savepoint=False):
-        stored = {uuid: pk for pk, uuid in sql.INSERT_EVENTS(events, now=clock.utc_now())}
+        stored = {uuid: pk for pk, uuid in sql.INSERT_EVENTS(events)}
         event_ids = [stored.pop(item.event.uuid.hex, None) for item in batch]
         deliveries = chain.from_iterable(
             _deliveries(pk, item, is_test) for pk, item in zip(event_ids, batch, strict=True) if pk

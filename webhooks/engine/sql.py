@@ -24,12 +24,15 @@ class NewEvent(Struct):
     body: bytes
     ordering_key: str | None = None
     own_id: str | None = None
+    # Set as it is stored.
+    created_at: datetime | None = None
 
 
 INSERT_EVENTS = Statement(
     """
     INSERT INTO webhooks_event (uuid, own_id, type, audience, idempotency_key, ordering_key, body, created_at)
-    SELECT r.uuid, r.own_id, r.type, r.audience, r.idempotency_key, r.ordering_key, r.body, :now FROM rows
+    SELECT r.uuid, r.own_id, r.type, r.audience, r.idempotency_key, r.ordering_key, r.body, r.created_at
+    FROM rows
     ON CONFLICT DO NOTHING
     RETURNING id, replace(CAST(uuid AS text), '-', '')
     """,

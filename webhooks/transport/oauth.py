@@ -7,7 +7,8 @@ from typing import NamedTuple
 from urllib.parse import quote_plus
 
 import gevent
-from oauthlib.oauth2 import BackendApplicationClient, OAuth2Error
+import msgspec
+from oauthlib.oauth2 import BackendApplicationClient
 
 from webhooks.transport import client
 from webhooks.transport.headers import basic_authorization
@@ -33,6 +34,13 @@ class Grant(NamedTuple):
     audience: str = ""
     # Where the id and the secret go: "basic" or "body".
     client_auth: str = "basic"
+
+
+class _Issued(msgspec.Struct):
+    """oauthlib would refuse some real servers' replies, for an empty `error` or an odd `scope`."""
+
+    access_token: str
+    expires_in: float | None = None
 
 
 class Token(NamedTuple):
@@ -111,11 +119,11 @@ def _fetch(grant: Grant, identity: Identity | None, timeout: float) -> Token | R
         fault = reply.fault if reply.fault in _KEPT_FAULTS else Fault.TOKEN
         return _no_token(fault, f"{reply.error} {printable(reply.body[:LONGEST_QUOTE])}".strip())
     try:
-        fields = library.parse_request_body_response(reply.content.decode("utf-8-sig"))
-        lifetime = min(float(fields.get("expires_in", LONGEST_USE)), LONGEST_USE)
-        if re.fullmatch("[!-~]+", fields["access_token"]):
-            return Token(fields["access_token"], asked_at + lifetime - min(lifetime / 10, WIDEST_MARGIN))
-    except (OAuth2Error, ValueError, TypeError, OverflowError, RecursionError):
+        issued = msgspec.json.decode(reply.content.decode("utf-8-sig"), type=_Issued, strict=False)
+        lifetime = min(LONGEST_USE, issued.expires_in or LONGEST_USE)
+        if re.fullmatch("[!-~]+", issued.access_token):
+            return Token(issued.access_token, asked_at + lifetime - min(lifetime / 10, WIDEST_MARGIN))
+    except (msgspec.DecodeError, ValueError, RecursionError):
         pass
     # The reply is not quoted, as it may hold a token all the same.
     return _no_token(Fault.TOKEN, "the reply holds no usable access_token")

@@ -59,7 +59,9 @@ def _data_schemas(schema: Any, name: str) -> dict[str, Any]:
     moved: dict[str, str] = {}
     found: dict[str, Any] = {}
     for keyword in ("$defs", "definitions"):
-        for key, definition in schema.get(keyword, {}).items():
+        # Each draft checks only its own keyword.
+        definitions = schema.get(keyword)
+        for key, definition in definitions.items() if isinstance(definitions, dict) else ():
             own = f"{name}_{re.sub('[^A-Za-z0-9]', '_', key)}"
             own += str(len(found)) if own in found else ""
             moved[f"#/{keyword}/{key.replace('~', '~0').replace('/', '~1')}"], found[own] = own, definition

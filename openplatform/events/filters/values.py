@@ -1,7 +1,7 @@
 """JSON values in a form that compares exactly, and finding them in a payload."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -57,8 +57,16 @@ class Reader:
         return {path: Found(values, sorted(values)) for path, values in found.items()}
 
 
-def _collect(steps: set[_Step], raw: bytes | msgspec.Raw, found: dict[str, set[Value]]) -> None:
-    """It takes all the steps that lead to `raw` at once, so that nothing is parsed twice."""
+def _collect(
+    steps: set[_Step],
+    raw: bytes | msgspec.Raw,
+    found: dict[str, set[Value]],
+    inherited: Set[_Step] = frozenset(),
+) -> None:
+    """It takes all the steps that lead to `raw` at once, so that nothing is parsed twice.
+
+    Those that are `inherited` lead to an array around it, and their numbers pick from that one alone.
+    """
     opening = memoryview(raw)[:1]
     for step in steps:
         if step.path:
@@ -71,7 +79,8 @@ def _collect(steps: set[_Step], raw: bytes | msgspec.Raw, found: dict[str, set[V
     if isinstance(members, list):
         for index, element in enumerate(members):
             name = str(index)
-            _collect(steps | {step.next[name] for step in steps if name in step.next}, element, found)
+            picked = {step.next[name] for step in steps - inherited if name in step.next}
+            _collect(steps | picked, element, found, steps - picked)
     elif members:
         for name in {name for step in steps for name in members.keys() & step.next.keys()}:
             _collect({step.next[name] for step in steps if name in step.next}, members[name], found)
