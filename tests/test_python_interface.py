@@ -180,6 +180,6 @@ def test_an_event_that_commits_after_its_apps_removal_is_erased_too():
         while remove_deleted_apps():
             pass
         assert not Event.objects.exists()
-    App.with_deleted.update(deleted_at=app.created_at - 2 * TOMBSTONE_LIFE)
+    App.with_deleted.filter(pk=app.pk).update(deleted_at=app.created_at - 2 * TOMBSTONE_LIFE)
     remove_deleted_apps()
-    assert not App.with_deleted.exists()
+    assert not App.with_deleted.filter(pk=app.pk).exists()
