@@ -34,6 +34,18 @@ class _Handler(WSGIHandler):
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         super().handle()
 
+    def start_response(self, status: str, headers: Any, exc_info: Any = None) -> Any:
+        # Otherwise a client would go on calling until its last call is cut off.
+        parting = [] if self.server.started else [("Connection", "close")]
+        return super().start_response(status, [*headers, *parting], exc_info)
+
+    def handle_error(self, kind: Any, error: Any, traceback: Any) -> None:
+        # A call that the stop cuts off may have been committed, so it gets no answer, in place of a 500.
+        if isinstance(error, gevent.GreenletExit):
+            self.close_connection = True
+        else:
+            super().handle_error(kind, error, traceback)
+
     def get_environ(self) -> Any:
         # For `Connection: upgrade`, gevent would give the bare socket.
         return super().get_environ() | {"wsgi.input": self.wsgi_input}

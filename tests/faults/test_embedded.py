@@ -1,3 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+
 import pytest
 
 from tests.faults.catalogue import EMBEDDED_FAULTS
@@ -52,3 +55,24 @@ def test_a_replay_job_and_unfinished_deliveries_outlive_a_crash(service, receive
 
 def test_a_disk_that_refuses_writes_gives_503_and_loses_nothing(service, survive):
     assert survive(service, EMBEDDED_FAULTS["disk_refuses_writes"]).deliveries
+
+
+def test_a_serve_that_stops_sends_its_callers_away_and_answers_none_with_500(service):
+    service.start()
+    stalled, busy = (HTTPConnection(service.url.removeprefix("http://")) for _ in range(2))
+    stalled.request(
+        "POST", "/api/events", b"{", {"Content-Length": "99", "Authorization": f"Bearer {service.key}"}
+    )
+
+    def is_sent_away():
+        busy.request("GET", "/healthz")
+        with busy.getresponse() as reply:
+            return reply.read() and reply.will_close
+
+    assert not is_sent_away()
+    with ThreadPoolExecutor() as threads:
+        stopping = threads.submit(service.process.terminate)
+        eventually(is_sent_away)
+        with pytest.raises(ConnectionError):
+            stalled.getresponse()
+    assert stopping.result() == 0
