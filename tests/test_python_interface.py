@@ -15,8 +15,8 @@ from openplatform.access import accounts, keys
 from openplatform.access.app_removal import remove_deleted_apps
 from openplatform.events import inputs
 from openplatform.events.filters.index import FilterIndex
-from openplatform.models import App
-from openplatform.subscriptions import subscriptions
+from openplatform.models import App, Skipped
+from openplatform.subscriptions import jobs, subscriptions
 from openplatform.views import GateMixin
 from webhooks.engine.maintenance.cleanup import TOMBSTONE_LIFE
 from webhooks.errors import Conflict, Invalid, TooLarge
@@ -183,3 +183,16 @@ def test_an_event_that_commits_after_its_apps_removal_is_erased_too():
     App.with_deleted.filter(pk=app.pk).update(deleted_at=app.created_at - 2 * TOMBSTONE_LIFE)
     remove_deleted_apps()
     assert not App.with_deleted.filter(pk=app.pk).exists()
+
+
+def test_events_that_were_skipped_just_now_wait_for_a_catch_ups_older_ones():
+    hook = openplatform.create_subscription("shop", name="Off", transport="pull", status="disabled")
+    openplatform.publish(**EVENT, data="older")
+    jobs.hand_on_skipped_events()
+    openplatform.publish(**EVENT, data="just now")
+    openplatform.catch_up(hook)
+
+    jobs.hand_on_skipped_events()
+
+    assert not Delivery.objects.filter(endpoint_id=hook.pk).exists()
+    assert Skipped.objects.count() == 1

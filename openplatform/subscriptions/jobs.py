@@ -124,11 +124,16 @@ def advance_a_job() -> bool:
 
 
 def hand_on_skipped_events() -> bool:
-    """To each catch-up of the time. One that begins later sees the events for itself."""
+    """To each catch-up of the time. One that begins later sees the events for itself.
+
+    They wait for one that is still queueing, or they would overtake its older events.
+    """
     if not Skipped.objects.exists():
         return False
     with engine_transaction():
-        batch = list(Skipped.objects.select_for_update(skip_locked=True).order_by("pk")[:SKIPPED_BATCH])
+        queueing = ReplayJob.objects.filter(kind=Kind.CATCH_UP, status=Status.RUNNING)
+        ready = Skipped.objects.exclude(tenant_id__in=queueing.values("subscription__tenant_id"))
+        batch = list(ready.select_for_update(skip_locked=True).order_by("pk")[:SKIPPED_BATCH])
         by_app: dict[int, list[int]] = defaultdict(list)
         for skipped in batch:
             by_app[skipped.tenant_id] += skipped.event_ids
@@ -137,7 +142,7 @@ def hand_on_skipped_events() -> bool:
             subscription__tenant_id__in=by_app,
             subscription__status=Subscription.Status.ENABLED,
             subscription__times_enabled=F("times_enabled"),
-        )
+        ).exclude(status=Status.RUNNING)
         for job in (
             catching_up.select_related("subscription")
             .select_for_update(no_key=True, of=["self"])

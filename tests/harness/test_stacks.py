@@ -14,8 +14,8 @@ def test_a_shared_stack_delivers_and_its_database_can_be_read(stack, app, receiv
     ]
 
 
-def test_a_private_stack_restarts_on_its_data_and_leaves_no_process_behind(make_stack, receiver):
-    stack = make_stack()
+def test_a_private_stack_restarts_on_its_data_and_leaves_no_process_behind(make_embedded, receiver):
+    stack = make_embedded()
     app = stack.api.make_app()
     app.subscribe(receiver.url())
     stack.restart({"OPEN_WEBHOOK_HEADER_PREFIX": "X-Acme"})
