@@ -198,7 +198,8 @@ def test_two_apps_work_in_frames_of_another_site_under_its_brand(tabs, make_embe
         f'<iframe width=900 height=900 src="{link_of(app, returnUrl=back)}"></iframe>' for app in apps
     )
     receiver.script("/", Reply(200, {"Content-Type": "text/html"}, frames.encode()))
-    page = tabs.open(site, stack.url)
+    # Chromium draws no frame of another site that is out of view, and a click waits for it to be drawn.
+    page = tabs.open(site, stack.url, viewport={"width": 1900, "height": 1000})
     page.goto("/")
 
     for frame in page.frames[1:]:
