@@ -109,7 +109,7 @@ def replays(service: Service, count: int = 100_000) -> None:
         print(
             f"{kind} of {count:,}: the call {call_ms:.0f} ms, sent in {seconds:.0f} s, live p99 {p99:.0f} ms"
         )
-        service.stack.query("UPDATE webhooks_delivery SET state = 'failed'")
+        service.stack.query("UPDATE webhooks_delivery SET state = 'failed', trouble = 'failed'")
 
 
 def gate(service: Service) -> None:

@@ -47,11 +47,12 @@ FROM planned_event event JOIN target USING (app) WHERE slot = 1 ORDER BY event.i
 # Of the finished, 2% failed for good and 4% succeeded on their second try.
 DELIVERIES = """
 INSERT INTO webhooks_delivery (
-    event_id, endpoint_id, profile, tenant_id, event_type, state, attempt_count,
+    event_id, endpoint_id, profile, tenant_id, event_type, state, trouble, attempt_count,
     next_attempt_at, finished_at, created_at
 )
 SELECT event_id, endpoint_id, profile, tenant_id, type,
        CASE WHEN waits THEN 'retrying' WHEN luck < 0.02 THEN 'failed' ELSE 'succeeded' END,
+       CASE WHEN waits THEN 'retrying' WHEN luck < 0.02 THEN 'failed' END,
        CASE WHEN waits OR luck BETWEEN 0.02 AND 0.06 THEN 2 ELSE 1 END,
        CASE WHEN waits THEN now() + interval '3 hours' + interval '9 hours' * luck END,
        CASE WHEN NOT waits THEN created_at + interval '1 minute' * (luck BETWEEN 0.02 AND 0.06)::integer END,

@@ -47,9 +47,9 @@ class DeliveryPages(PayloadPages):
             "status",
             "status",
             {
-                **{state.value: (state.label, Q(state=state)) for state in State},
-                "failed": ("Failed, or dead letter", Q(state=State.FAILED)),
-                "unfinished": ("Unfinished", Q(state__in=Delivery.UNFINISHED)),
+                **{state.value: (state.label, Delivery.in_state(state)) for state in State},
+                "failed": ("Failed, or dead letter", Delivery.in_state(State.FAILED)),
+                "unfinished": ("Unfinished", Q(entry__isnull=False)),
             },
         ),
         filters.one_of(

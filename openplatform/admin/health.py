@@ -49,7 +49,7 @@ def alarms() -> Iterator[str]:
 def tiles(chart: Chart, since: datetime) -> list[Tile]:
     counts, ended = chart.totals, partial(deliveries_url, ended_since=int(aware(since).timestamp()))
     backlog, workers, beat = status.backlog(), status.live_workers(), status.beat_is_alive()
-    failed = Delivery.objects.filter(state=Delivery.State.FAILED, finished_at__gte=since).count()
+    failed = Delivery.objects.filter(_failed_since(since)).count()
     late, unfinished = backlog.oldest_due_seconds, deliveries_url(status="unfinished")
     waiting = f"{backlog.by_state['waiting']:,} waiting for a retry"
     return [
@@ -83,13 +83,12 @@ def tiles(chart: Chart, since: datetime) -> list[Tile]:
 
 def worst_receivers(since: datetime) -> Table:
     """By queue, so that thousands of task webhooks at one dead origin show as one receiver."""
-    retrying = Q(state=Delivery.State.RETRYING)
-    failed = Q(state=Delivery.State.FAILED, finished_at__gte=since)
+    states = {"retrying": Delivery.in_state(Delivery.State.RETRYING), "failed": _failed_since(since)}
     by_state = {
         name: Counter(
             dict(Delivery.objects.filter(rows).values_list("endpoint__queue_id").annotate(n=Count("*")))
         )
-        for name, rows in {"retrying": retrying, "failed": failed}.items()
+        for name, rows in states.items()
     }
     worst = [pk for pk, _ in (by_state["retrying"] + by_state["failed"]).most_common(PANEL_ROWS)]
     queues = Queue.objects.filter(closed_at=None).in_bulk(worst)
@@ -116,6 +115,10 @@ def worst_receivers(since: datetime) -> Table:
     links = {"Auto-disabled": display.page_url("openplatform_subscription", status="auto-disabled")}
     headings = ["Endpoint", "App", "URL", "Retrying", "Failed", "Status"]
     return Table("Worst endpoints", headings, rows, links, empty="Nothing is failing.")
+
+
+def _failed_since(since: datetime) -> Q:
+    return Delivery.in_state(Delivery.State.FAILED) & Q(finished_at__gte=since)
 
 
 def _success_rate(chart: Chart) -> Tile:

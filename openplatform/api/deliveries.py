@@ -119,7 +119,7 @@ class DeliveryFilters(SpanFilters):
     subscriptionId = IdFilter("endpoint_id")
     # By the log's own column, which has an index.
     clientId = text_filter(method=lambda rows, _, given: rows.filter(tenant_id=gate().tenant_of(given) or -1))
-    status = WordFilter("state", STATES)
+    status = WordFilter("state", STATES, method=lambda rows, _, state: rows.filter(Delivery.in_state(state)))
     eventType = text_filter("event_type")
     eventId = text_filter(method=lambda rows, _, given: rows.filter(event__uuid=Event.uuid_for(given)))
 

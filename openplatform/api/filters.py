@@ -55,7 +55,7 @@ class SpanFilters(FilterSet):
 
 
 class WordFilter(TypedChoiceFilter):
-    def __init__(self, field_name: str, stored: Mapping[str, Any]) -> None:
+    def __init__(self, field_name: str, stored: Mapping[str, Any], **options: Any) -> None:
         """`stored` has the column's value for each of the API's words."""
         super().__init__(
             field_name,
@@ -63,4 +63,5 @@ class WordFilter(TypedChoiceFilter):
             choices=[(word, word) for word in stored],
             coerce=stored.get,
             error_messages={"invalid_choice": f"must be one of {', '.join(stored)}"},
+            **options,
         )

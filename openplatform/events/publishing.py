@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -96,7 +97,7 @@ def publish_inputs(batch: Sequence[EventInput], *, name_index: bool) -> list[Pub
             addressed.append(directory.address(given, now))
         events = [one.outgoing.event for one in addressed]
         # Only a repeat can turn out to conflict, and that must not spoil the caller's transaction.
-        with transaction.atomic(savepoint=any(given.may_repeat for given in batch)):
+        with transaction.atomic() if any(given.may_repeat for given in batch) else nullcontext():
             are_new = storing.store_all(addressed)
             firsts = _firsts([event for event, is_new in zip(events, are_new, strict=True) if not is_new])
             published = []

@@ -9,7 +9,8 @@ from openplatform.events import audiences, broadcasts, inputs
 from openplatform.events.inputs import EventInput
 from openplatform.events.routing import Router
 from openplatform.models import Skipped
-from webhooks.engine.publishing import Outgoing, new_event_id, store
+from webhooks.db.transactions import atomic
+from webhooks.engine.publishing import Outgoing, Stored, new_event_id, store
 from webhooks.engine.sql import NewEvent
 from webhooks.models import Event
 
@@ -33,8 +34,14 @@ def address(given: EventInput, audience: str, routers: Mapping[int, Router], now
 
 
 def store_all(batch: Sequence[Addressed]) -> list[bool]:
-    """Inside a transaction. Returns, for each, whether it is new."""
-    stored = store([one.outgoing for one in batch])
+    """In the caller's transaction, if there is one. Returns, for each, whether it is new."""
+    with atomic(is_one_write=not any(one.skipping or one.outgoing.grows for one in batch)):
+        stored = store([one.outgoing for one in batch])
+        _follow_up(batch, stored)
+    return [result is not None for result in stored]
+
+
+def _follow_up(batch: Sequence[Addressed], stored: Sequence[Stored | None]) -> None:
     skipped, everyones = defaultdict(list), []
     for (outgoing, skipping), result in zip(batch, stored, strict=True):
         if result:
@@ -48,4 +55,3 @@ def store_all(batch: Sequence[Addressed]) -> list[bool]:
         )
     if everyones:
         broadcasts.start(everyones)
-    return [result is not None for result in stored]

@@ -94,7 +94,7 @@ def _health(
 
 def _last_failure(visit: Visit, its: QuerySet[Delivery]) -> dict[str, Any] | None:
     tried = its.filter(attempt_count__gt=0).order_by("-pk").values_list("pk", flat=True)
-    ids = [tried.filter(state=state).first() for state in (Delivery.State.FAILED, Delivery.State.RETRYING)]
+    ids = [tried.filter(Delivery.in_state(state)).first() for state in Delivery.TROUBLES]
     # A recent one may have failed before it succeeded.
     ids += [
         pk for pk, attempts in its.order_by("-pk").values_list("pk", "attempt_count")[:RECENT] if attempts > 1

@@ -153,8 +153,10 @@ def _filters(visit: Visit) -> LogFilters:
 
 def _page_of_deliveries(visit: Visit, form: LogFilters, chosen: dict[str, Any], **options: Any) -> Page:
     rows = app_deliveries.visible_to(visit.caller).filter(
-        **_named(chosen, endpoint="endpoint_id", status="state", type="event_type", **_SPAN)
+        **_named(chosen, endpoint="endpoint_id", type="event_type", **_SPAN)
     )
+    if state := chosen.get("status"):
+        rows = rows.filter(Delivery.in_state(state))
     if text := chosen.get("id"):
         event_id = Event.objects.filter(uuid=Event.uuid_for(text)).values_list("pk", flat=True).first()
         rows = rows.filter(Q(pk=typed_id(text)) | Q(event_id=event_id or 0))

@@ -25,7 +25,10 @@ def restore(*, since: datetime, until: datetime | None = None) -> list[Subscript
     """
     since, until = jobs.checked_span(since, until, clock.now())
     failed = Delivery.objects.filter(
-        profile=Subscription.PROFILE, state=Delivery.State.FAILED, is_test=False, finished_at__gte=since
+        Delivery.in_state(Delivery.State.FAILED),
+        profile=Subscription.PROFILE,
+        is_test=False,
+        finished_at__gte=since,
     )
     in_span = failed.filter(finished_at__lte=until or clock.now()).values("endpoint_id")
     hit = Subscription.objects.filter(Q(pk__in=auto_disabled(since, until)) | Q(pk__in=in_span))

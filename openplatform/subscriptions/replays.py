@@ -33,7 +33,9 @@ _SENT = Statement(
 
 def recover_a_batch(job: ReplayJob) -> bool:
     """Returns whether there may be more."""
-    failed = Delivery.objects.filter(endpoint_id=job.subscription_id, state=Delivery.State.FAILED)
+    failed = Delivery.objects.filter(
+        Delivery.in_state(Delivery.State.FAILED), endpoint_id=job.subscription_id
+    )
     batch = dict(failed.filter(pk__gt=job.cursor).order_by("pk").values_list("pk", "event_id")[:BATCH])
     if not batch:
         return False
@@ -131,7 +133,7 @@ def _failures(subscription: Subscription, kind: str) -> QuerySet[Delivery]:
     resent = its.filter(
         Q(pk__gt=OuterRef("pk")) | ~Q(state=Delivery.State.FAILED), event_id=OuterRef("event_id")
     )
-    failures = its.filter(~Exists(resent), state=Delivery.State.FAILED)
+    failures = its.filter(~Exists(resent), Delivery.in_state(Delivery.State.FAILED))
     return failures.filter(is_test=False) if kind == ReplayJob.Kind.CATCH_UP else failures
 
 

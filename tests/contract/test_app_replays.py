@@ -60,7 +60,10 @@ def test_calling_twice_sends_nothing_twice(stack, app, receiver):
         return sum(job["scheduled"] for job in shown())
 
     assert scheduled_by_three_at_once("replay-missed") == 700
-    stack.query("UPDATE webhooks_delivery SET state = 'failed' WHERE endpoint_id = %s", [hook["id"]])
+    stack.query(
+        "UPDATE webhooks_delivery SET state = 'failed', trouble = 'failed' WHERE endpoint_id = %s",
+        [hook["id"]],
+    )
     assert scheduled_by_three_at_once("recover") == 700
 
     assert sorted(request.event_id for request in receiver.requests()) == sorted(events * 2)

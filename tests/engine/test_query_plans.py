@@ -6,7 +6,7 @@ import psycopg
 
 from tests.harness.waiting import eventually
 from webhooks.db import transactions
-from webhooks.db.statements import Statement
+from webhooks.db.statements import Statement, as_one
 from webhooks.engine import removal, sql, turns
 from webhooks.engine.claim import reading
 from webhooks.engine.maintenance import retention, strays
@@ -26,10 +26,8 @@ def scans(node):
 def walks_of(database, statement):
     """The tables and indexes that the statement would read without a key."""
     with database.transaction():
-        text, names = transactions._LIMIT_TRANSACTION._postgresql
-        options = {"patience": "9000", "durable": True}
-        psycopg.RawCursor(database).execute(text, [options[name] for name in names])
-        text, names = statement._postgresql
+        psycopg.RawCursor(database).execute(as_one(transactions._LIMIT_TRANSACTION), ["9000", True])
+        text, names = as_one(statement), statement.for_postgresql[1]
         database.execute(f"PREPARE it AS {text}")
         arguments = f"({', '.join(['NULL'] * len(names))})" if names else ""
         [([explained],)] = database.execute(f"EXPLAIN (FORMAT JSON) EXECUTE it{arguments}")

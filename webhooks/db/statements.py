@@ -4,40 +4,44 @@ import re
 import types
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, get_args
+from functools import cache
+from itertools import count
+from operator import attrgetter
+from typing import Any, NamedTuple, get_args
 from uuid import UUID
 
 import msgspec
 import psycopg
 from django.conf import settings
-from django.db import (
-    DEFAULT_DB_ALIAS,
-    connections,
-)
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils.functional import cached_property
 from psycopg.types.array import ListBinaryDumper
 
 from webhooks.db.times import for_orm
 
 _PARAMETER = re.compile(r"(?<!:):(\w+)")
+_FIELD = re.compile(r"\br\.(\w+)")
 _ROWS = re.compile(r"(FROM|USING) rows")
 _ROW_LOCK = re.compile(r"FOR NO KEY UPDATE( OF \w+)?( SKIP LOCKED)?")
-_COLUMN_TYPES = {
-    int: "bigint",
-    float: "float8",
-    bool: "boolean",
-    str: "text",
-    datetime: "timestamptz",
-    UUID: "uuid",
-    bytes: "bytea",
+# How PostgreSQL gets each kind of column from its parameter.
+_UNPACK = {
+    int: "unnest(:{}::bigint[])",
+    float: "unnest(:{}::float8[])",
+    bool: "unnest(:{}::boolean[])",
+    datetime: "unnest(:{}::timestamptz[])",
+    UUID: "unnest(:{}::uuid[])",
+    bytes: "unnest(:{}::bytea[])",
+    str: "json_array_elements_text(:{})",
 }
+# The planner takes this for a hundred rows. If it knew a batch to be smaller, it would plan each one anew.
+_SIZE_HINT = "json_array_elements_text('[]')"
 
 
 class Statement:
     """SQL with `:name` parameters, of which `x = ANY(:name)` takes a list.
 
     With a `row` type it works on a whole batch, whose fields it reads as `r.field` from `FROM rows`.
-    PostgreSQL gets the batch as one JSON parameter, which costs a tenth of a parameter for each value.
+    PostgreSQL gets a parameter for each column, which costs a fraction of one for each value, or of records.
     SQLite has no round trips to save, so it runs the statement for each row. A SELECT is run for each row
     on both, and leaves out `FROM rows`. A DELETE says `USING rows`.
 
@@ -49,67 +53,108 @@ class Statement:
         """`replan` is for look-ups in growing tables outside `engine_transaction`, where a plan kept from
         when the table was small would read all of it."""
         self.text = text.strip()
-        self.columns = {f.name: _plain(f.type) for f in msgspec.structs.fields(row)} if row else {}
-        self.blobs = [name for name, kind in self.columns.items() if kind is bytes]
+        kinds = {field.name: _plain(field.type) for field in msgspec.structs.fields(row)} if row else {}
+        self.columns = {name: kinds[name] for name in _FIELD.findall(text)}
         self.replan = replan
 
     def __call__(self, rows: Sequence[msgspec.Struct] = (), /, **parameters: Any) -> list[Any]:
-        if self.columns and not rows:
-            return []
-        connection = connections[DEFAULT_DB_ALIAS]
-        connection.validate_no_broken_transaction()
-        connection.ensure_connection()
-        with connection.wrap_database_errors:
-            if connection.vendor == "postgresql":
-                return self._run_on_postgresql(connection.connection, rows, parameters)
-            return self._run_on_sqlite(connection.connection, rows, parameters)
+        return together(Call(self, rows, parameters))
 
-    def _run_on_postgresql(self, raw: Any, rows: Sequence[Any], parameters: dict[str, Any]) -> list[Any]:
-        text, names = self._postgresql
-        for name in self.blobs:
-            parameters[name] = [getattr(row, name) for row in rows]
-        if self.blobs:
-            rows = [msgspec.structs.replace(row, **dict.fromkeys(self.blobs)) for row in rows]
-        if rows:
-            parameters["rows"] = msgspec.json.encode(rows).decode()
-        with psycopg.RawCursor(raw) as cursor:
-            if self.blobs:
-                # A list would otherwise go as text, with its bytes in hex.
-                cursor.adapters.register_dumper(list, ListBinaryDumper)
-            cursor.execute(text, [parameters[name] for name in names], prepare=not self.replan, binary=True)
-            return cursor.fetchall() if cursor.rownumber is not None else []
+    def given(self, rows: Sequence[msgspec.Struct] = (), /, **parameters: Any) -> "Call":
+        """For `together`."""
+        return Call(self, rows, parameters)
 
     @cached_property
-    def _postgresql(self) -> tuple[str, list[str]]:
+    def for_postgresql(self) -> tuple[str, list[str]]:
+        """Its text, and the names of its parameters in their order. A column's is `r_` and its own."""
         text = self.text
         if self.columns:
-            plain = [name for name in self.columns if name not in self.blobs]
-            typed = ", ".join(f"{name} {_COLUMN_TYPES[self.columns[name]]}" for name in plain)
-            sources = [f"jsonb_to_recordset(:rows) AS ({typed})"]
-            sources += [f"unnest(:{name}::bytea[])" for name in self.blobs]
-            batch = f"ROWS FROM ({', '.join(sources)}) AS r({', '.join(plain + self.blobs)})"
+            unpacked = [_UNPACK[kind].format(f"r_{name}") for name, kind in self.columns.items()]
+            batch = f"(SELECT {', '.join(unpacked)}, {_SIZE_HINT}) AS r({', '.join(self.columns)})"
             if text.startswith("SELECT"):
                 text = f"SELECT found.* FROM rows, LATERAL ({text}) AS found"
             text = _ROWS.sub(rf"\1 {batch}", text)
-        names = list(dict.fromkeys(_PARAMETER.findall(text)))
-        return _PARAMETER.sub(lambda match: f"${names.index(match[1]) + 1}", text), names
-
-    def _run_on_sqlite(self, raw: Any, rows: Sequence[Any], parameters: dict[str, Any]) -> list[Any]:
-        shared = {name: _for_sqlite(value) for name, value in parameters.items()}
-        adapted = [name for name, kind in self.columns.items() if kind in (datetime, UUID)]
-        found = []
-        for values in map(msgspec.structs.asdict, rows) if rows else [{}]:
-            for name in adapted:
-                values[name] = _for_sqlite(values[name])
-            found += raw.execute(self._sqlite, shared | values).fetchall()
-        return found
+        return text, list(dict.fromkeys(_PARAMETER.findall(text)))
 
     @cached_property
-    def _sqlite(self) -> str:
-        text = re.sub(r"\br\.(\w+)", r":\1", _ROW_LOCK.sub("", _ROWS.sub("", self.text)))
+    def for_sqlite(self) -> str:
+        text = _FIELD.sub(r":\1", _ROW_LOCK.sub("", _ROWS.sub("", self.text)))
         text = re.sub(r"ANY\(ARRAY\[([^]]+)\]\)", r"\1", text)
         text = re.sub(r"= ANY\((:\w+)\)", r"IN (SELECT value FROM json_each(\1))", text)
         return text.replace("::jsonb", "").replace("greatest(", "max(").replace("least(", "min(")
+
+
+class Call(NamedTuple):
+    statement: Statement
+    rows: Sequence[msgspec.Struct]
+    parameters: dict[str, Any]
+
+
+def together(*calls: Call) -> list[Any]:
+    """Runs writes in one round trip, and returns the rows of the one that has any, which goes last.
+
+    PostgreSQL gets them as one statement, so none sees what another writes, and no two may touch one row.
+    """
+    needed = [call for call in calls if call.rows or not call.statement.columns]
+    if not needed:
+        return []
+    connection = connections[DEFAULT_DB_ALIAS]
+    connection.validate_no_broken_transaction()
+    if connection.connection is None:
+        connection.ensure_connection()
+    with connection.wrap_database_errors:
+        if connection.vendor == "postgresql":
+            return _run_on_postgresql(connection.connection, needed)
+        return [row for call in needed for row in _run_on_sqlite(connection.connection, call)]
+
+
+@cache
+def as_one(*statements: Statement) -> str:
+    """For PostgreSQL, with numbered parameters."""
+    texts, numbers = [], count(1)
+    for statement in statements:
+        text, names = statement.for_postgresql
+        places = {name: f"${next(numbers)}" for name in names}
+        texts.append(_PARAMETER.sub(lambda match, places=places: places[match[1]], text))  # type: ignore[misc]
+    *others, last = texts
+    steps = ", ".join(f"step{number} AS ({text})" for number, text in enumerate(others))
+    return f"WITH {steps} {last}" if others else last
+
+
+def _run_on_postgresql(raw: Any, calls: Sequence[Call]) -> list[Any]:
+    statements = [call.statement for call in calls]
+    values: list[Any] = []
+    for statement, rows, parameters in calls:
+        columns = {f"r_{name}": _packed(rows, name, kind) for name, kind in statement.columns.items()}
+        values += map((parameters | columns).__getitem__, statement.for_postgresql[1])
+    with psycopg.RawCursor(raw) as cursor:
+        if any(bytes in statement.columns.values() for statement in statements):
+            # A list would otherwise go as text, with its bytes in hex.
+            cursor.adapters.register_dumper(list, ListBinaryDumper)
+        replan = any(statement.replan for statement in statements)
+        cursor.execute(as_one(*statements), values, prepare=not replan, binary=True)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def _packed(rows: Sequence[msgspec.Struct], name: str, kind: type) -> Any:
+    column = list(map(attrgetter(name), rows))
+    if kind is bytes:
+        return column
+    text = msgspec.json.encode(column).decode()
+    # Without strings that need escapes, JSON's arrays differ from PostgreSQL's only in their brackets.
+    return text if kind is str else f"{{{text[1:-1]}}}"
+
+
+def _run_on_sqlite(raw: Any, call: Call) -> list[Any]:
+    statement, rows, parameters = call
+    shared = {name: _for_sqlite(value) for name, value in parameters.items()}
+    adapted = [name for name, kind in statement.columns.items() if kind in (datetime, UUID)]
+    found = []
+    for values in map(msgspec.structs.asdict, rows) if rows else [{}]:
+        for name in adapted:
+            values[name] = _for_sqlite(values[name])
+        found += raw.execute(statement.for_sqlite, shared | values).fetchall()
+    return found
 
 
 def _plain(annotation: Any) -> type:

@@ -3,7 +3,7 @@
 import enum
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeVar
 
 import psycopg
@@ -69,6 +69,13 @@ def engine_transaction(*, durable: bool = True) -> Iterator[None]:
         if isinstance(error.__cause__, TRANSIENT_ERRORS):
             raise OperationalError(*error.args) from error
         raise
+
+
+def atomic(*, is_one_write: bool) -> AbstractContextManager[None]:
+    """Joins the caller's transaction, or else begins one unless PostgreSQL can do without its round trips."""
+    if is_one_write and on_postgresql() and connection.get_autocommit():
+        return nullcontext()
+    return transaction.atomic(savepoint=False)
 
 
 def take_lock(lock: Lock) -> None:

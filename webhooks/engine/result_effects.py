@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from webhooks.db import clock
+from webhooks.db.statements import together
 from webhooks.engine import endpoints, sql
 from webhooks.engine.leased_deliveries import Target
 from webhooks.engine.monitoring import counters
@@ -48,9 +49,11 @@ def apply(results: Sequence[Result]) -> None:
     sent = [result for result in results if result.verdict.outcome in RECEIVERS_DOING]
     endpoint_news, disablers = _endpoint_news(sent)
     with_a_chart = {r.delivery.target.id for r in sent if profiles()[r.delivery.target.profile].counts_hours}
-    sql.UPDATE_ENDPOINT_HEALTH(endpoint_news, now=now)
     charted = [news for news in endpoint_news if news.endpoint_id in with_a_chart]
-    sql.ADD_TO_ENDPOINT_HOURS(charted, hour=counters.minute_of(now) // 60)
+    together(
+        sql.UPDATE_ENDPOINT_HEALTH.given(endpoint_news, now=now),
+        sql.ADD_TO_ENDPOINT_HOURS.given(charted, hour=counters.minute_of(now) // 60),
+    )
     disabled_ids = _disable([result.delivery.target for result in disablers.values()])
     if retried := {result.delivery.target.id for result in sent if result.verdict.outcome is Outcome.RETRIED}:
         # A retry that is scheduled just after its endpoint was disabled has to be cleaned up too.

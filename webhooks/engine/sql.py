@@ -25,19 +25,21 @@ class NewEvent(Struct):
     ordering_key: str | None = None
     own_id: str | None = None
     # Set as it is stored.
+    id: int = 0
     created_at: datetime | None = None
 
 
 INSERT_EVENTS = Statement(
     """
-    INSERT INTO webhooks_event (uuid, own_id, type, audience, idempotency_key, ordering_key, body, created_at)
-    SELECT r.uuid, r.own_id, r.type, r.audience, r.idempotency_key, r.ordering_key, r.body, r.created_at
+    INSERT INTO webhooks_event
+        (id, uuid, own_id, type, audience, idempotency_key, ordering_key, body, created_at)
+    SELECT r.id, r.uuid, r.own_id, r.type, r.audience, r.idempotency_key, r.ordering_key, r.body, r.created_at
     FROM rows
-    ON CONFLICT DO NOTHING
-    RETURNING id, replace(CAST(uuid AS text), '-', '')
     """,
     NewEvent,
 )
+
+INSERT_EVENTS_IF_NEW = Statement(f"{INSERT_EVENTS.text} ON CONFLICT DO NOTHING RETURNING id", NewEvent)
 
 
 class NewDelivery(Struct):
@@ -53,15 +55,16 @@ class NewDelivery(Struct):
     order_key: int = 0
     resend_of: int | None = None
     job_id: int | None = None
+    # Set as it is stored.
+    id: int = 0
 
 
 INSERT_DELIVERIES = Statement(
     """
-    INSERT INTO webhooks_delivery (event_id, event_type, endpoint_id, tenant_id, profile, is_test,
+    INSERT INTO webhooks_delivery (id, event_id, event_type, endpoint_id, tenant_id, profile, is_test,
                                    resend_of, job_id, created_at)
-    SELECT r.event_id, r.event_type, r.endpoint_id, r.tenant_id, r.profile, r.is_test,
+    SELECT r.id, r.event_id, r.event_type, r.endpoint_id, r.tenant_id, r.profile, r.is_test,
            r.resend_of, r.job_id, :now FROM rows
-    RETURNING id
     """,
     NewDelivery,
 )
@@ -233,7 +236,8 @@ UPDATE_DELIVERIES = Statement(
     """
     UPDATE webhooks_delivery
     SET state = r.state, attempt_count = r.attempt_count, interruptions = r.interruptions,
-        unsent_reason = r.unsent_reason, next_attempt_at = r.next_attempt_at, finished_at = r.finished_at
+        unsent_reason = r.unsent_reason, next_attempt_at = r.next_attempt_at, finished_at = r.finished_at,
+        trouble = CASE WHEN r.state IN ('retrying', 'failed') THEN r.state END
     FROM rows WHERE id = ANY(ARRAY[r.delivery_id])
     """,
     Progress,

@@ -20,6 +20,8 @@ from django.db.models.functions import Length
 
 from webhooks.db import clock
 from webhooks.db.connections import UNAVAILABLE
+from webhooks.db.ids import take_ids
+from webhooks.db.statements import Call, together
 from webhooks.db.transactions import engine_transaction
 from webhooks.engine import order, result_effects, sql, turns
 from webhooks.engine.removal import hold_events, remove_entries
@@ -51,29 +53,43 @@ class Recorded(NamedTuple):
     made_work: bool
 
 
-def enqueue(deliveries: Iterable[sql.NewDelivery], *, priority: Priority = Priority.LIVE) -> list[int]:
+def enqueue(deliveries: Sequence[sql.NewDelivery], *, priority: Priority) -> list[int]:
     """In the caller's transaction. Returns their ids, which rise in the order given."""
-    now, rest = clock.utc_now(), iter(deliveries)
-    ids: list[int] = []
+    [ids] = take_ids({Delivery: len(deliveries)})
+    enqueue_as(ids, deliveries, priority=priority)
+    return ids
+
+
+def enqueue_as(
+    ids: Sequence[int],
+    deliveries: Iterable[sql.NewDelivery],
+    *,
+    priority: Priority,
+    after: Sequence[Call] = (),
+) -> None:
+    """With ids that the caller has taken. One batch of live deliveries is one write, `after` included."""
+    now, rest, writes = clock.utc_now(), iter(deliveries), [*after]
     firsts: dict[int, int] = {}
     since, offset = now.timestamp(), priority.value
-    while batch := list(islice(rest, ENQUEUE_BATCH)):
-        pks = sorted(pk for (pk,) in sql.INSERT_DELIVERIES(batch, now=now))
-        entries = [
-            sql.Entry(
-                *(pk, new.queue_id, new.endpoint_id, new.event_id, pk + offset, new.size, 0, 0),
-                *(new.is_test, new.is_wide, new.order_key, order.NONE, since),
+    for start in range(0, len(ids), ENQUEUE_BATCH):
+        batch, entries = list(islice(rest, ENQUEUE_BATCH)), []
+        for pk, new in zip(ids[start : start + ENQUEUE_BATCH], batch, strict=True):
+            new.id = pk
+            entries.append(
+                sql.Entry(
+                    *(pk, new.queue_id, new.endpoint_id, new.event_id, pk + offset, new.size, 0, 0),
+                    *(new.is_test, new.is_wide, new.order_key, order.NONE, since),
+                )
             )
-            for pk, new in zip(pks, batch, strict=True)
-        ]
+        writes.append(sql.INSERT_DELIVERIES.given(batch, now=now))
+        if priority is not Priority.LIVE or len(ids) > ENQUEUE_BATCH:
+            together(*writes)
+            writes = []
         if priority is not Priority.LIVE:
             _mark_wide(entries)
-        sql.INSERT_ENTRIES(entries)
+        writes.append(sql.INSERT_ENTRIES.given(entries))
         firsts = _first_positions(entries) | firsts
-        ids += pks
-    if ids:
-        turns.announce(firsts)
-    return ids
+    turns.announce(firsts, after=writes)
 
 
 def lease(
@@ -98,8 +114,10 @@ def record(results: Sequence[Result]) -> Recorded:
         )
         recorded = [r for r in results if (r.delivery.entry.delivery_id, r.delivery.lease) in fence]
         changed = [r for r in recorded if r.verdict.outcome is not Outcome.RETURNED]
-        sql.UPDATE_DELIVERIES([_progress(r) for r in changed])
-        sql.INSERT_ATTEMPTS([_attempt(r) for r in changed if r.verdict.outcome is not Outcome.REFUSED])
+        attempts = [_attempt(r) for r in changed if r.verdict.outcome is not Outcome.REFUSED]
+        together(
+            sql.UPDATE_DELIVERIES.given([_progress(r) for r in changed]), sql.INSERT_ATTEMPTS.given(attempts)
+        )
         # It locks their queues, so a claim either sees these results or has left its turn to be found.
         result_effects.update_queues(recorded)
         made_work = _make_way(recorded)
@@ -155,7 +173,9 @@ def retry(deliveries: QuerySet[Delivery], *, priority: Priority = Priority.MANUA
             )
         ]
         ids = [entry.delivery_id for entry in entries]
-        Delivery.objects.filter(pk__in=ids).update(state=_PENDING, finished_at=None, unsent_reason="")
+        Delivery.objects.filter(pk__in=ids).update(
+            state=_PENDING, trouble=None, finished_at=None, unsent_reason=""
+        )
         _mark_wide(entries)
         sql.INSERT_ENTRIES(entries)
         turns.announce(_first_positions(entries))
@@ -183,7 +203,11 @@ def fail_unsent(entries: QuerySet[QueueEntry], *, reason: str) -> int:
         ids = list(idle.values_list("pk", flat=True)[:BATCH])
         remove_entries(ids)
         return Delivery.objects.filter(pk__in=ids).update(
-            state=_FAILED, unsent_reason=reason, next_attempt_at=None, finished_at=clock.now()
+            state=_FAILED,
+            trouble=_FAILED,
+            unsent_reason=reason,
+            next_attempt_at=None,
+            finished_at=clock.now(),
         )
 
 

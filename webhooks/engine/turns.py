@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from webhooks.broker.waking import wake
 from webhooks.db import clock
-from webhooks.db.statements import Statement
+from webhooks.db.statements import Call, Statement, together
 from webhooks.engine.sql import Key
 from webhooks.engine.tuning import TURN_MARGIN
 from webhooks.models import QueueEntry, Turn
@@ -87,10 +87,15 @@ def add(ready: Iterable[Sequence[int]]) -> bool:
     return bool(firsts)
 
 
-def announce(firsts: Mapping[int, int]) -> None:
-    """Like `add`, in a transaction that may be a caller's long one, and with a wake-up at its commit."""
+def announce(firsts: Mapping[int, int], *, after: Sequence[Call] = ()) -> None:
+    """Like `add`, in a transaction that may be a caller's long one, and with a wake-up at its commit.
+
+    `after` are the writes that make those entries ready, where they can share its round trip.
+    """
     added_at = time.monotonic()
-    add(firsts.items())
+    together(*after, _ADD.given([Arrival(*first) for first in firsts.items()], now=clock.unix_time()))
+    if not firsts:
+        return
 
     def after_commit() -> None:
         # Claims have read past its turns by now, and only a sweep would look back.

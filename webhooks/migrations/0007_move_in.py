@@ -52,7 +52,7 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="delivery",
             index=models.Index(
-                condition=models.Q(("job_id__isnull", False)), fields=["job_id", "state"], name="delivery_job"
+                condition=models.Q(("job_id__isnull", False)), fields=["job_id"], name="delivery_job"
             ),
         ),
         migrations.AddIndex(

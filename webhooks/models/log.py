@@ -66,6 +66,7 @@ class Delivery(models.Model):
         FAILED = "failed"
 
     UNFINISHED = (State.PENDING, State.RETRYING)
+    TROUBLES = (State.RETRYING, State.FAILED)
 
     event = models.ForeignKey(Event, related_name="deliveries", **UNCHECKED)
     endpoint = models.ForeignKey(Endpoint, related_name="deliveries", **UNCHECKED)
@@ -79,6 +80,9 @@ class Delivery(models.Model):
     resend_of = models.BigIntegerField(null=True)
     job_id = models.BigIntegerField(null=True)
     state = models.CharField(max_length=9, choices=State, db_default=State.PENDING)
+    # The state again, where it is one of TROUBLES, to be indexed in its place: a first attempt that succeeds
+    # then changes no index, which makes that update several times cheaper. Filter with `in_state`.
+    trouble = models.CharField(max_length=9, null=True)
     attempt_count = models.IntegerField("attempts", db_default=0)
     interruptions = models.IntegerField(db_default=0)
     unsent_reason = models.TextField(db_default="")
@@ -91,17 +95,26 @@ class Delivery(models.Model):
         indexes = [
             models.Index(fields=["event", "endpoint"], name="delivery_event"),
             models.Index(fields=["created_at"], name="delivery_time"),
-            models.Index(fields=["job_id", "state"], condition=Q(job_id__isnull=False), name="delivery_job"),
+            models.Index(fields=["job_id"], condition=Q(job_id__isnull=False), name="delivery_job"),
             models.Index(fields=["endpoint", "id"], name="delivery_endpoint"),
             models.Index(fields=["tenant_id", "profile", "id"], name="delivery_tenant"),
             models.Index(fields=["event_type", "id"], name="delivery_type"),
             models.Index(
-                fields=["state", "endpoint", "id"], condition=~Q(state="succeeded"), name="delivery_open"
+                fields=["trouble", "endpoint", "id"],
+                condition=Q(trouble__isnull=False),
+                name="delivery_trouble",
             ),
         ]
 
     def __str__(self) -> str:
         return f"Delivery {self.pk}"
+
+    @classmethod
+    def in_state(cls, state: str) -> Q:
+        """The condition that an index serves."""
+        if state in cls.TROUBLES:
+            return Q(trouble=state)
+        return Q(state=state, entry__isnull=False) if state == cls.State.PENDING else Q(state=state)
 
     @property
     def last_attempt(self) -> "Attempt | None":

@@ -6,6 +6,7 @@ import socket
 import ssl
 from typing import NamedTuple
 
+import gevent
 from gevent import monkey
 
 from webhooks.transport.exchange import Exchange, ReplyReader, Stage
@@ -28,6 +29,8 @@ _EXHAUSTED = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EAD
 # gevent's own `poll` takes a turn of the loop, even when it isn't asked to wait.
 _new_poll = monkey.get_original("select", "poll")
 _pacer = Pacer()
+# The event loop's mask for a socket that can be read.
+_READ = 1
 
 
 class Route(NamedTuple):
@@ -90,6 +93,7 @@ class Connection:
         self._reader = ReplyReader()
         self._poll = _new_poll()
         self._poll.register(self._socket, select.POLLIN)
+        self._readable = gevent.get_hub().loop.io(self._socket.fileno(), _READ)
 
     def _open_tunnel(self, proxy: Proxy, exchange: Exchange) -> None:
         exchange.stage = Stage.TUNNELLING
@@ -112,6 +116,9 @@ class Connection:
             self._read(exchange)
             exchange.reusable = False
         else:
+            # The reply is never there yet, and a `recv` that finds none costs a call and an exception.
+            exchange.stage = Stage.WAITING
+            gevent.get_hub().wait(self._readable)
             self._read(exchange)
 
     def _write(self, head: bytes, body: bytes) -> None:

@@ -106,7 +106,15 @@ def _content(scheme: Scheme, event_id: str, timestamp: str, body: bytes) -> byte
 def _signature(scheme: Scheme, key: str, content: bytes) -> str:
     if scheme.algorithm == ED25519:
         return ENCODINGS[scheme.encoding](private_key(key).sign(content))
-    return ENCODINGS[scheme.encoding](hmac.digest(scheme.hmac_key(key), content, scheme.algorithm))
+    mac = _keyed(scheme.hmac_key, key, scheme.algorithm).copy()
+    mac.update(content)
+    return ENCODINGS[scheme.encoding](mac.digest())
+
+
+# Setting a key up costs more than signing with it.
+@lru_cache(maxsize=10_000)
+def _keyed(read_key: Callable[[str], bytes], key: str, algorithm: str) -> hmac.HMAC:
+    return hmac.new(read_key(key), digestmod=algorithm)
 
 
 def _verifies(scheme: Scheme, headers: Mapping[str, str], body: bytes, key: str) -> bool:

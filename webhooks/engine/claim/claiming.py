@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from webhooks.conf import conf
 from webhooks.db import clock
+from webhooks.db.statements import together
 from webhooks.db.transactions import Lock, engine_transaction, take_lock
 from webhooks.engine import sql, transitions, tuning
 from webhooks.engine.claim import choosing, limits, reading
@@ -128,14 +129,12 @@ def _write(plan: Plan, claimed: Claim) -> None:
             chain.picks = [pick for pick in chain.picks if pick.entry.delivery_id in leased]
 
     turns = [turn for queue in queues.values() if (turn := next_turn(queue, plan.capacity, now))]
-    reading.LEAVE_TURNS(turns)
-    reading.SAVE_BOOKMARKS(
-        [
-            reading.Bookmarks(queue.id, queue.next_start_at, min([claimed.until, *queue.lease_ends]))
-            for queue in queues.values()
-            if queue.picked and _needs_bookmarks(queue, claimed)
-        ]
-    )
+    bookmarks = [
+        reading.Bookmarks(queue.id, queue.next_start_at, min([claimed.until, *queue.lease_ends]))
+        for queue in queues.values()
+        if queue.picked and _needs_bookmarks(queue, claimed)
+    ]
+    together(reading.LEAVE_TURNS.given(turns), reading.SAVE_BOOKMARKS.given(bookmarks))
     claimed.visits = len(queues)
     claimed.is_behind = any(turn.awaits_results and queues[turn.queue_id].picked for turn in turns)
     claimed.held_urls = {

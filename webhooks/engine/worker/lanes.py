@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import TypedDict
 
 import gevent
@@ -16,6 +17,7 @@ from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.tuning import CHAIN_SECONDS, GROWN_BYTES, LARGE_BODY, NO_ROOM_PAUSE, PACING_SLACK
 from webhooks.engine.verdicts import EXPIRED_LEASE, REFUSAL, RETURN, Outcome, Result, Verdict, judge
 from webhooks.engine.worker.countdowns import tick_of
+from webhooks.engine.worker.spawning import spawn
 from webhooks.transport import authenticated
 from webhooks.transport.reply import Reply
 
@@ -63,7 +65,7 @@ class Lane:
         # The chains are let go, so that a request that hangs doesn't keep the others' bodies in memory.
         chains, self._chains = self._chains, []
         for chain in chains:
-            gevent.spawn_raw(self._send_chain, chain)
+            spawn(partial(self._send_chain, chain))
         chains.clear()
         self._done.wait()
         return {"outcomes": dict(self._outcomes), "retry_ticks": list(self._retry_ticks)}
