@@ -4,6 +4,7 @@ import random
 import statistics
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import cycle, islice
 
 from benchmarks.measuring import Bench, Stopwatch, median_rate, percentile, secret_for
@@ -26,6 +27,7 @@ CROWD_EVENTS_EACH = 3
 
 SCALE_OUT_CONCURRENCY = 50
 SCALE_OUT_DELAY = 0.25
+SCALE_OUT_WAVES = 40
 IDLE_SECONDS = 10
 
 
@@ -131,6 +133,8 @@ def stored_backlog(bench: Bench) -> float:
 
 def scale_out(bench: Bench, *, workers: int, delay: float = SCALE_OUT_DELAY) -> float:
     bench.sink.behave("/scale/", delay=delay)
+    # A run's first and last requests leave workers partly idle, which must not be much of it.
+    bench = replace(bench, seconds=max(bench.seconds, SCALE_OUT_WAVES * delay), runs=1)
     with running(bench, workers=workers, env={"WEBHOOK_CONCURRENCY": SCALE_OUT_CONCURRENCY}) as service:
         return _batch_rate(bench, service, service.add_apps(200, 1, prefix="/scale/"))
 

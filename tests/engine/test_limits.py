@@ -58,7 +58,7 @@ def test_a_queues_limit(changes, limit, reopens_in):
     assert (queue.limit, queue.reopens_at - NOW) == (limit, reopens_in)
 
 
-def picks(count, *, rank=HEALTHY, extra=False, age=0, tenant=None, size=1):
+def picks(count, *, rank=HEALTHY, extra=False, age=0.5, tenant=None, size=1):
     entry = Entry(1, 1, 1, 1, 1, size, 0, 0, False)
     return [Pick(entry, n + 1 if tenant is None else tenant, rank, extra, NOW - age) for n in range(count)]
 
@@ -89,6 +89,25 @@ BEYOND_BASE = {"in_flight": 2}
 )
 def test_the_shares_of_a_worker_that_may_have_80_requests(in_flight, changes, is_allowed):
     assert Capacity(80, in_flight, NOW).allows(replace(QUEUE, **changes)) is is_allowed
+
+
+@pytest.mark.parametrize(
+    ("in_flight", "answers", "room"),
+    [
+        ([], 0, 24),
+        (picks(20, rank=UNPROVEN, age=0.01), 0, 4),
+        (picks(24, rank=TIMING_OUT, age=0.01), 0, 0),
+        (picks(24, rank=UNPROVEN, age=0.06), 0, 24),
+        (picks(24, age=0.01), 0, 24),
+        (picks(24, rank=UNPROVEN, age=0.01), 100, 100),
+    ],
+)
+def test_requests_that_may_hang_start_a_few_at_a_time_until_they_are_answered(in_flight, answers, room):
+    capacity = Capacity(1200, in_flight, NOW, answers=answers)
+
+    assert [capacity.for_rank(rank) for rank in (HEALTHY, UNPROVEN, TIMING_OUT)] == [250, room, room]
+    assert capacity.allows(replace(QUEUE, rank=UNPROVEN)) is (room > 0)
+    assert capacity.allows(QUEUE)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,10 @@ EXTRA_SHARE, YOUNG_EXTRA_SHARE = 1 / 2, 2 / 5
 RISKY_SHARE = 7 / 8
 # For one app, and for those of its queues that are not known to be healthy.
 APP_SHARE, DOUBTFUL_APP_SHARE = 3 / 4, 1 / 4
+# Requests to queues that are not known to be healthy start this many in this time, since hundreds of new
+# connections at once, and later their timeouts, would hold up all else. Each answer that such requests have
+# had in the last DOUBTFUL_MEMORY adds one, so a crowd of new queues that answer soon goes at full speed.
+DOUBTFUL_STARTS, DOUBTFUL_PACE, DOUBTFUL_MEMORY = 24, 0.05, 1.0
 # Smaller bodies are bounded by their count alone, so that large ones that hang cannot crowd them out.
 LARGE_BODY = 32 * 1024
 WORKER_BYTES = 64 * 2**20

@@ -9,7 +9,9 @@ from webhooks.engine.claim.queues import HEALTHY, Pick, QueueState
 
 
 class Capacity:
-    def __init__(self, concurrency: int, in_flight: Iterable[Pick], now: float) -> None:
+    def __init__(self, concurrency: int, in_flight: Iterable[Pick], now: float, *, answers: int = 0) -> None:
+        """`answers` are the recent ones from queues that were not known to be healthy."""
+
         def share(fraction: float) -> int:
             return math.ceil(concurrency * fraction)
 
@@ -18,6 +20,7 @@ class Capacity:
         self._by_rank = [concurrency, share(tuning.UNPROVEN_SHARE), share(tuning.TIMING_OUT_SHARE)]
         self._extra, self._young_extra = share(tuning.EXTRA_SHARE), share(tuning.YOUNG_EXTRA_SHARE)
         self._risky = share(tuning.RISKY_SHARE)
+        self.doubtful_starts = tuning.DOUBTFUL_STARTS + answers
         self._app_share, self._doubtful_app_share = share(tuning.APP_SHARE), share(tuning.DOUBTFUL_APP_SHARE)
         self._of_app: Counter[int] = Counter()
         self._doubtful_of_app: Counter[int] = Counter()
@@ -31,13 +34,16 @@ class Capacity:
         self._round_ends_at_bytes = self._bytes + tuning.ROUND_BYTES
 
     def for_rank(self, rank: int) -> int:
-        return min(self.requests, self._by_rank[rank], self.requests if rank == HEALTHY else self._risky)
+        room = min(self.requests, self._by_rank[rank])
+        return room if rank == HEALTHY else min(room, self._risky, self.doubtful_starts)
 
     def allows(self, queue: QueueState, size: int = 0) -> bool:
         """One more request of this queue, with a body of that size."""
         is_extra = queue.in_flight >= queue.base_window
         is_risky = is_extra or queue.rank != HEALTHY
         if self.requests <= 0 or self._by_rank[queue.rank] <= 0 or (is_risky and self._risky <= 0):
+            return False
+        if queue.rank != HEALTHY and self.doubtful_starts <= 0:
             return False
         if (is_extra and min(self._extra, self._young_extra) <= 0) or self.app_is_full(queue):
             return False
@@ -61,6 +67,7 @@ class Capacity:
         self._oldest_of_app.setdefault(pick.tenant_id, pick.claimed_at)
         if pick.rank != HEALTHY:
             self._doubtful_of_app[pick.tenant_id] += 1
+            self.doubtful_starts -= self._now - pick.claimed_at < tuning.DOUBTFUL_PACE
         if pick.is_extra:
             self._extra -= 1
             self._young_extra -= self._now - pick.claimed_at < tuning.STALL

@@ -5,7 +5,7 @@ The lanes go to the claiming worker's own queue. It has the room for them, and h
 
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 
 import gevent
 from celery import chord
@@ -20,6 +20,7 @@ from webhooks.engine import leased_deliveries, preparing, tuning
 from webhooks.engine.claim.capacity import Capacity
 from webhooks.engine.claim.choosing import TIERS, Bookmark, room_for
 from webhooks.engine.claim.claiming import Claim, claim, first_turns
+from webhooks.engine.claim.queues import HEALTHY
 from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.worker.alarm import Alarm
 from webhooks.engine.worker.countdowns import Countdowns, tick_of
@@ -45,6 +46,8 @@ class Rounds:
         # Whether a turn was due that this worker had no room for.
         self._left_work = False
         self._wants_own_claim = False
+        # When queues that were not known to be healthy have answered.
+        self._doubtful_answers: deque[float] = deque(maxlen=conf().concurrency)
 
     def dispatch(self) -> None:
         """For a wake-up, which may have come to any worker."""
@@ -90,15 +93,15 @@ class Rounds:
                 logger.warning("a claim is left to the next sweep: %s", error)
 
     def _round(self) -> None:
-        in_flight = (pick for lane in self._lanes.values() for pick in lane.picks.values())
         began_at = clock.estimate()
-        capacity = Capacity(conf().concurrency, in_flight, began_at)
+        capacity = self._capacity(began_at)
         if self.stopping or capacity.requests <= 0:
             self._left_work = True
             self._alarm.set(tuning.PASS_ON)
             return
         self._claimed_at = time.monotonic()
         is_open = {tier: room_for(tier, capacity) > 0 for tier in TIERS}
+        closed_for = tuning.DOUBTFUL_PACE if capacity.doubtful_starts <= 0 else tuning.PASS_ON_DOUBTFUL
         with borrowed_connection():
             claimed = claim(capacity, self._bookmark)
             lanes = self._load(claimed)
@@ -109,16 +112,20 @@ class Rounds:
         # A turn that came during the claim has a wake-up of its own.
         self._left_work = capacity.requests <= 0 or any(due_at < began_at for due_at in turns.values())
         is_due = any(is_open[tier] and turns[tier] <= now for tier in turns)
-        size = sum(len(lane.picks) for lane in lanes.values())
+        size = sum(pick.rank == HEALTHY for chain in claimed.chains for pick in chain.picks)
         self._linger = _linger_after(size, is_behind=claimed.is_behind)
         # Where a turn is due and yet nothing was visited, another worker has its queue.
         shortest, longest = tuning.LOCKED_WAITS
         is_locked_out = is_due and not claimed.visits
         self._locked_wait = min(max(2 * self._locked_wait, shortest), longest) if is_locked_out else 0
         for tier, due_at in turns.items():
-            self._alarm.set(
-                max(due_at - now, self._locked_wait if is_open[tier] else tuning.PASS_ON_DOUBTFUL)
-            )
+            self._alarm.set(max(due_at - now, self._locked_wait if is_open[tier] else closed_for))
+
+    def _capacity(self, now: float) -> Capacity:
+        in_flight = (pick for lane in self._lanes.values() for pick in lane.picks.values())
+        while self._doubtful_answers and self._doubtful_answers[0] < now - tuning.DOUBTFUL_MEMORY:
+            self._doubtful_answers.popleft()
+        return Capacity(conf().concurrency, in_flight, now, answers=len(self._doubtful_answers))
 
     def _load(self, claimed: Claim) -> dict[int, Lane]:
         entries = [pick.entry for chain in claimed.chains for pick in chain.picks]
@@ -146,6 +153,9 @@ class Rounds:
 
     def _after_recording(self, batch: list[Finished], made_work: bool) -> None:
         self._lanes = {key: lane for key, lane in self._lanes.items() if lane.picks}
+        self._doubtful_answers += (
+            one.result.ended_at for one in batch if one.pick.rank != HEALTHY and one.result.reply.status
+        )
         if self.stopping:
             wake()
         elif made_work or self._left_work:
