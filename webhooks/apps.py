@@ -25,6 +25,7 @@ class WebhooksConfig(AppConfig):
         "prune events": "webhooks.engine.maintenance.retention.EVENTS",
         "prune counters": "webhooks.engine.maintenance.retention.prune_counters",
         "prune hours": "webhooks.engine.maintenance.retention.prune_endpoint_hours",
+        "prune submissions": "webhooks.pages.once.prune_submissions",
         "prune tasks": "webhooks.taskhooks.retention.TASKS",
         "prune queues": "webhooks.taskhooks.retention.QUEUES",
     }

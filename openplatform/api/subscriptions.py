@@ -211,7 +211,7 @@ class SubscriptionViewSet(AppApiViewSet):
     @extend_schema(summary="Fetch deliveries", request=PullSerializer, responses=answers(Pulled))
     @action(detail=True, methods=["post"])
     def pull(self, request: Request, pk: str) -> JsonResponse:
-        pulled = pulls.pull(self._one(pk), **self.arguments(PullSerializer))
+        pulled = pulls.pull(self._id(pk), **self.arguments(PullSerializer))
         return success({"deliveries": [one._asdict() for one in pulled]})
 
     @extend_schema(
@@ -219,7 +219,7 @@ class SubscriptionViewSet(AppApiViewSet):
     )
     @action(detail=True, methods=["post"])
     def ack(self, request: Request, pk: str) -> JsonResponse:
-        return success({"acknowledged": pulls.acknowledge(self._one(pk), **self.arguments(AckSerializer))})
+        return success({"acknowledged": pulls.acknowledge(self._id(pk), **self.arguments(AckSerializer))})
 
     @extend_schema(summary="Send a test delivery", request=TestSerializer, responses=answers(DeliveryId))
     @action(detail=True, methods=["post"])
@@ -285,3 +285,8 @@ class SubscriptionViewSet(AppApiViewSet):
 
     def _one(self, pk: str) -> Subscription:
         return found(subscriptions.visible_to(self.caller), "subscription", pk=pk)
+
+    def _id(self, pk: str) -> int:
+        """Cheaper, for calls that come many times a second."""
+        ids: Any = subscriptions.visible_to(self.caller).values_list("pk", flat=True)
+        return int(found(ids, "subscription", pk=pk))

@@ -14,9 +14,7 @@ from openplatform.portal.paging import ROWS
 from openplatform.portal.visits import Visit, page
 from openplatform.subscriptions import deliveries, jobs, previews, subscriptions
 from webhooks.db import clock
-from webhooks.engine import transitions
 from webhooks.errors import Invalid, RateLimited, Refusal
-from webhooks.models import Delivery
 from webhooks.pages import display
 from webhooks.pages.deliveries import is_of_task
 from webhooks.pages.forms import OperationForm, changes, worded
@@ -126,11 +124,8 @@ def test(visit: Visit, pk: int) -> HttpResponse:
 def catch_up(visit: Visit, pk: int) -> HttpResponse:
     def act() -> Answer:
         _allow_sends(visit, 1)
-        # One that is enabled has missed nothing, though older events may match it since an edit.
-        if row.status == Subscription.Status.ENABLED:
-            jobs.start_job(row, jobs.Kind.RECOVER, since=row.created_at)
+        if jobs.make_up_for_all(row).kind == jobs.Kind.RECOVER:
             return _noted(visit, row, "What has failed is being tried again.")
-        jobs.catch_up(row)
         return _noted(visit, row, "It is enabled, and is catching up.")
 
     row = reading.endpoint(visit, pk)
@@ -148,7 +143,7 @@ def resend(visit: Visit) -> HttpResponse:
         sent, refused = [], Counter[str]()
         for row in rows:
             try:
-                sent.append(_send_again(row))
+                sent.append(registrations.resend(row) if is_of_task(row) else deliveries.resend(row))
                 portal_history.note(visit.app.pk, f"Resent, as delivery {sent[-1]}.", delivery_id=row.pk)
             except Refusal as refusal:
                 refused[getattr(refusal, "cause", str(refusal))] += 1
@@ -159,12 +154,6 @@ def resend(visit: Visit) -> HttpResponse:
         return Answer(f"Resent {counted(len(sent), 'delivery', 'deliveries')}. {told}", after)
 
     return _at_a_press(visit, act, visit.url("deliveries"))
-
-
-def _send_again(row: Delivery) -> int:
-    if not is_of_task(row):
-        return deliveries.resend(row)
-    return row.pk if transitions.send_now(row.pk) else registrations.redeliver(row).pk
 
 
 def _at_a_press(visit: Visit, act: Callable[[], Answer], otherwise: str) -> HttpResponse:
@@ -185,11 +174,11 @@ def _allow_sends(visit: Visit, count: int) -> None:
 
 def _noted(visit: Visit, row: Subscription, message: str, *, secret: str = "") -> Answer:
     portal_history.note(visit.app.pk, message, subscription_id=row.pk)
-    return Answer(message, visit.url("endpoint", row.pk), secret)
+    return Answer(message, visit.url("endpoint", row.pk), secret, row_id=row.pk)
 
 
 def _with_secret(visit: Visit, answer: Answer) -> HttpResponse:
-    row = reading.endpoint(visit, int(answer.next_url.rpartition("/")[2]))
+    row = reading.endpoint(visit, answer.row_id)
     if row.public_key or row.sign_mode == Subscription.SignMode.NONE:
         return visit.follow(answer)
     return visit.render(

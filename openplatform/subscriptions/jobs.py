@@ -94,6 +94,13 @@ def checked_span(since: Any, until: Any, now: datetime) -> tuple[datetime, datet
     return since, until
 
 
+def make_up_for_all(subscription: Subscription) -> ReplayJob:
+    """One that is enabled has missed only its failures, though an edit may have made old events match."""
+    if subscription.status == Subscription.Status.ENABLED:
+        return start_job(subscription, Kind.RECOVER, since=subscription.created_at)
+    return catch_up(subscription)
+
+
 def progress_of(job: ReplayJob | int) -> Progress:
     """It is running until all that it has queued has ended."""
     row = validation.apply(lookups.job, job, "job")

@@ -9,8 +9,9 @@ from django.db.models import F
 
 from openplatform import lookups
 from openplatform.models import Subscription
-from openplatform.subscriptions import rules, subscriptions
+from openplatform.subscriptions import subscriptions
 from webhooks import validation
+from webhooks.credentials import unseal
 from webhooks.db import clock
 from webhooks.db.times import aware
 from webhooks.engine.claim import pulling
@@ -37,7 +38,7 @@ def _receipt(value: Any) -> pulling.Receipt:
 
 
 _RULES: dict[str, Rule] = {
-    "subscription": lookups.subscription,
+    "subscription": lookups.subscription_columns("queue_id", "queue__pulled", "status", "sealed_credentials"),
     "limit": validation.integer(1, MOST_AT_ONCE),
     "ack_seconds": validation.integer(1, LONGEST_ACK_SECONDS),
     "receipts": validation.list_of(_receipt, MOST_AT_ONCE),
@@ -49,10 +50,10 @@ def pull(
 ) -> list[PulledDelivery]:
     """Nobody else is offered these until `ack_seconds` have passed. Call it outside a transaction."""
     row = checked(_RULES, locals())["subscription"]
-    if row.transport != rules.PULL:
+    if not row.queue__pulled:
         raise Invalid("transport", "the subscription's deliveries are pushed, so there is nothing to pull")
     # Without its key, nothing could be signed.
-    _ = row.credentials
+    unseal(row.sealed_credentials)
     pulled = pulling.pull(row.queue_id, limit=limit, seconds=ack_seconds)
     if not pulled and row.status != Subscription.Status.ENABLED:
         raise Invalid("status", "the subscription is disabled; enable it first")

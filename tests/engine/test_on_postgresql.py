@@ -6,10 +6,10 @@ import sys
 
 from tests.harness.installation import ROOT
 
-FILES = ["tests/engine/test_claim.py", "tests/engine/test_order.py"]
+FILES = [f"tests/engine/test_{subject}.py" for subject in ("claim", "order", "storing")]
 
 
-def test_the_claim_and_the_order_hold_on_postgresql(postgres):
+def test_storing_the_claim_and_the_order_hold_on_postgresql(postgres):
     env = os.environ | {"HOOKLANE_TEST_DATABASE_URL": postgres.url("postgres")}
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *FILES]
 

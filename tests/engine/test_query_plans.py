@@ -80,3 +80,18 @@ def test_a_table_that_has_outgrown_its_statistics_is_analysed_by_a_sweep(make_pr
         return stack.query("SELECT reltuples > 1000 FROM pg_class WHERE relname = 'webhooks_event'")[0][0]
 
     assert eventually(is_analysed)
+
+
+def test_a_first_success_updates_its_delivery_without_touching_an_index(make_procfile, receiver):
+    stack = make_procfile(workers=1)
+    app = stack.api.make_app()
+    app.subscribe(receiver.url())
+    app.publish_many(range(300))
+    app.wait_for_deliveries(300)
+
+    # A session reports its counts as it ends, at the latest.
+    stack.stop()
+
+    updates = "SELECT n_tup_upd, n_tup_hot_upd FROM pg_stat_user_tables WHERE relname = 'webhooks_delivery'"
+    eventually(lambda: stack.query(updates)[0][0] == 300)
+    assert stack.query(updates)[0][1] > 270

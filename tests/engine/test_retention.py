@@ -11,6 +11,7 @@ TIMES = {
     "webhooks_task": ["created_at", "changed_at"],
     "openplatform_notice": ["created_at"],
     "openplatform_replayjob": ["created_at", "updated_at"],
+    "webhooks_submission": ["created_at"],
 }
 TABLES = [*TIMES, "webhooks_attempt", "webhooks_taskwebhook"]
 
@@ -39,6 +40,10 @@ def test_what_ended_long_ago_goes_and_what_is_unfinished_or_recent_stays(make_st
         task.report(status)
         task.wait_for_deliveries(webhook_id)
     app.wait_for_deliveries(699)
+    stack.query(
+        "INSERT INTO webhooks_submission (digest, answer, created_at)"
+        f" VALUES ('old', '', '{LONG_AGO}'), ('recent', '', CURRENT_TIMESTAMP)"
+    )
 
     # In the order that time would: a row that is passed while it must stay waits an hour for the next lap.
     backdate(stack, "webhooks_delivery", "webhooks_event")
@@ -46,7 +51,7 @@ def test_what_ended_long_ago_goes_and_what_is_unfinished_or_recent_stays(make_st
     eventually(lambda: counts(stack)["webhooks_event"] == 2)
     backdate(stack, "webhooks_task", "openplatform_notice", "openplatform_replayjob")
 
-    left = dict(zip(TABLES, [3, 2, 1, 0, 0, 3, 1], strict=True))
+    left = dict(zip(TABLES, [3, 2, 1, 0, 0, 1, 3, 1], strict=True))
     eventually(lambda: counts(stack) == left, what=f"{left}")
     assert [row["eventId"] for row in app.deliveries() + waiting.deliveries()] == [recent, *[unfinished] * 2]
     assert [app.api.get(task.path).status_code for task in (ended, running)] == [404, 200]

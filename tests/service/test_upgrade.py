@@ -49,6 +49,8 @@ def test_the_released_versions_data_opens_whole_and_its_deliveries_finish(make_s
     stack.start()
 
     assert app.subscription(hook).items() >= before.items()
+    counts = [len(app.deliveries(status=status)) for status in ("failed", "retrying", "pending")]
+    assert counts == [1, 1, 2]
     assert task.register(receiver.url(f"/task/{TOKEN}"))["webhook_id"] == webhook
     assert stack.api.get("/readyz").json()["encryption"] == "ok"
     stack.query("UPDATE webhooks_queueentry SET due_at = 0 WHERE state = 'waiting'")

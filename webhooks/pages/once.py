@@ -17,6 +17,7 @@ from django.forms import BaseForm
 from django.http import HttpRequest
 
 from webhooks.db import clock
+from webhooks.engine.maintenance.age_scan import BATCH, resting
 from webhooks.errors import Busy
 from webhooks.models import Submission
 
@@ -29,6 +30,8 @@ class Answer(msgspec.Struct):
     next_url: str
     secret: str = ""
     is_partial: bool = False
+    # Of the row that it is about.
+    row_id: int = 0
 
 
 def new_token() -> str:
@@ -86,5 +89,11 @@ def _is_first(name: str) -> bool:
             Submission.objects.create(pk=name, created_at=clock.now())
     except IntegrityError:
         return False
-    Submission.objects.filter(created_at__lt=clock.now() - KEPT).delete()
     return True
+
+
+@resting
+def prune_submissions() -> bool:
+    old = Submission.objects.filter(created_at__lt=clock.now() - KEPT)
+    digests = list(old.values_list("pk", flat=True)[:BATCH])
+    return bool(digests and old.filter(pk__in=digests).delete()[0])

@@ -122,6 +122,11 @@ def redeliver(delivery: Delivery) -> Delivery:
         return deliveries.log().get(pk=pk)
 
 
+def resend(delivery: Delivery) -> int:
+    """One that waits for a retry gets that attempt now, and a dead letter a new delivery. Returns its id."""
+    return delivery.pk if transitions.send_now(delivery.pk) else redeliver(delivery).pk
+
+
 def _credentials(given: dict[str, Any]) -> dict[str, object]:
     """Those that were given, as fields of `Credentials`."""
     headers = given["authorization"] and {"Authorization": given["authorization"]}
