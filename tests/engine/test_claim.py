@@ -287,3 +287,34 @@ def test_a_sweep_finds_an_entry_whose_turn_was_lost():
     find_strays()
 
     assert worker.claim_all() == ids
+
+
+def test_each_of_a_crowd_of_new_queues_gets_one_request_though_a_round_sees_only_a_few():
+    for tenant in range(2 * tuning.DOUBTFUL_STARTS):
+        publish([make_endpoint(tenant=tenant, rank=UNPROVEN)], 2)
+    worker = Worker()
+
+    while worker.claim():
+        for pick in worker.picks.values():
+            pick.claimed_at -= tuning.DOUBTFUL_PACE
+
+    assert list(worker.by_endpoint().values()) == [1] * 2 * tuning.DOUBTFUL_STARTS
+
+
+def test_a_test_is_not_paced_with_other_requests_that_may_hang():
+    for tenant in range(tuning.DOUBTFUL_STARTS // 2):
+        publish([make_endpoint(tenant=tenant, rank=UNPROVEN)], 2)
+    [test] = publish([make_endpoint(rank=TIMING_OUT)], is_test=True)
+
+    assert test in Worker().claim()
+
+
+def test_a_queue_that_the_pace_leaves_out_keeps_its_place():
+    for tenant in range(tuning.DOUBTFUL_STARTS // 2):
+        publish([make_endpoint(tenant=tenant, rank=UNPROVEN)], 2)
+    route = make_endpoint(rank=TIMING_OUT)
+    publish([route])
+    due_at = Turn.objects.get(queue=route.queue_id).due_at
+
+    assert len(Worker().claim()) == tuning.DOUBTFUL_STARTS
+    assert Turn.objects.get(queue=route.queue_id).due_at == due_at

@@ -37,18 +37,21 @@ class Capacity:
         room = min(self.requests, self._by_rank[rank])
         return room if rank == HEALTHY else min(room, self._risky, self.doubtful_starts)
 
-    def allows(self, queue: QueueState, size: int = 0) -> bool:
+    def allows(self, queue: QueueState, size: int = 0, *, is_manual: bool = False) -> bool:
         """One more request of this queue, with a body of that size."""
         is_extra = queue.in_flight >= queue.base_window
         is_risky = is_extra or queue.rank != HEALTHY
         if self.requests <= 0 or self._by_rank[queue.rank] <= 0 or (is_risky and self._risky <= 0):
             return False
-        if queue.rank != HEALTHY and self.doubtful_starts <= 0:
+        if self.is_pacing(queue) and not is_manual:
             return False
         if (is_extra and min(self._extra, self._young_extra) <= 0) or self.app_is_full(queue):
             return False
         most_bytes = tuning.RISKY_BYTES if is_risky else tuning.WORKER_BYTES
         return size <= tuning.LARGE_BODY or self._bytes < most_bytes
+
+    def is_pacing(self, queue: QueueState) -> bool:
+        return queue.rank != HEALTHY and self.doubtful_starts <= 0
 
     def app_is_full(self, queue: QueueState) -> bool:
         if queue.rank != HEALTHY and self._doubtful_of_app[queue.tenant_id] >= self._doubtful_app_share:

@@ -72,7 +72,8 @@ def _open_plan(capacity: Capacity, bookmark: Bookmark, now: float) -> Plan:
         if queue.ordering:
             plan.keys.note_in_flight(queue.ordering, (endpoint_id, order_key), attempt_count)
     untried = {queue.id for queue in due if queue.tier == UNPROVEN}
-    are_many = len(untried) >= tuning.MANY_UNTRIED
+    # A page that the pace has cut short may hide any number.
+    are_many = len(untried) >= min(tuning.MANY_UNTRIED, capacity.doubtful_starts)
     for queue in queues.values():
         queue.in_flight = len(queue.starts)
         limits.apply(queue, now, others_are_untried=are_many and queue.rank == UNPROVEN)

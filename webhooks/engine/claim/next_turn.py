@@ -41,10 +41,11 @@ def next_turn(queue: QueueState, capacity: Capacity, now: float) -> NextTurn | N
 
 
 def _wait_for_room(turn: NextTurn, queue: QueueState, capacity: Capacity, now: float) -> None:
+    is_round_full = capacity.requests <= 0 or (capacity.is_pacing(queue) and turn.position >= 0)
     if capacity.app_is_full(queue):
         wait = min(max(capacity.age_of_app(queue.tenant_id), tuning.PASS_ON), conf().timeout)
         turn.awaits_results, turn.due_at = True, now + wait
-    elif capacity.requests <= 0 and queue.tier in (turn.tier, queue.rank):
+    elif is_round_full and queue.tier in (turn.tier, queue.rank):
         # The round was full before it was served, so it keeps its place.
         turn.tier, turn.due_at = queue.tier, queue.due_at
     elif capacity.for_rank(queue.rank) > 0 or turn.position < 0:

@@ -148,7 +148,7 @@ class Plan:
             return False
         if limits.is_paced_beyond(queue, self.now + tuning.PACING_HORIZON):
             return False
-        if not self.capacity.allows(queue, size):
+        if not self.capacity.allows(queue, size, is_manual=position < 0):
             queue.lacks_room = True
             return False
         return True
