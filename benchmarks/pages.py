@@ -131,7 +131,7 @@ def _api_paths(stack: Procfile, client_ids: list[str]) -> Iterator[str]:
         "/api/event-types",
     )
     yield from (f"/api/events/{event_id}", f"{deliveries}?eventId={event_id}")
-    yield from (f"{deliveries}?pageSize=200&page={page}" for page in (1, 1000, 5000))
+    yield from (f"{deliveries}?pageSize=200&page={page}" for page in (1, 1000, 2750, 5000))
     for query in _combined(
         [f"status={status}" for status in ("pending", "retrying", "success", "failed")],
         [f"eventType={code}" for code in (EVENT_TYPES[0], EVENT_TYPES[-1], "app.test")],

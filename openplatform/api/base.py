@@ -100,12 +100,17 @@ class AppApiViewSet(ViewSetMixin, GuardedView):
         rows, start = filters.qs, (page - 1) * size
         total = rows.count()
         # The ids first: skipping rows along an index is far cheaper than skipping joined ones.
-        ids = (
-            list(rows.order_by(*newest_first).values_list("pk", flat=True)[start : min(start + size, total)])
-            if start < total
-            else []
-        )
+        ids = _slice(rows.order_by(*newest_first).values_list("pk", flat=True), start, start + size, total)
         shown = self.show(
             serializer, rows.filter(pk__in=ids).order_by(*newest_first).iterator(ROWS_AT_ONCE), many=True
         )
         return success({"list": shown, "total": total, "page": page, "pageSize": size})
+
+
+def _slice(ids: QuerySet[Any, int], start: int, end: int, total: int) -> list[int]:
+    """In any order, as it skips from the nearer end."""
+    if start >= total:
+        return []
+    if start > total / 2:
+        return list(ids.reverse()[max(total - end, 0) : total - start])
+    return list(ids[start : min(end, total)])

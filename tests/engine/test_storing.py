@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from msgspec import Struct
 
 from tests.engine.by_hand import REFUSED, Worker, make_endpoint, pass_time, publish
+from webhooks.db.ids import take_ids
 from webhooks.db.statements import Statement
 from webhooks.engine import transitions
 from webhooks.engine.publishing import Outgoing, new_event_id, store
@@ -65,6 +66,16 @@ def test_no_id_is_used_again_after_its_row_is_gone():
 
     assert publish([route])[0] > max(before)
     assert Event.objects.get().pk > max(events)
+
+
+@pytest.mark.django_db
+def test_ids_that_are_taken_lie_between_those_that_the_database_gives():
+    def insert():
+        return Event.objects.create(uuid=new_event_id(), created_at=MOMENT).pk
+
+    before, [taken], after = insert(), take_ids({Event: 3}), insert()
+
+    assert [before, *taken, after] == list(range(before, before + 5))
 
 
 @pytest.mark.django_db
