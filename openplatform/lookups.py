@@ -30,7 +30,7 @@ def subscription(given: Any) -> Subscription:
 
 
 def subscription_columns(*names: str) -> validation.Rule:
-    """For a call that is made many times a second. It gives a named tuple, which costs a third."""
+    """For a call that is made many times a second. It gives a named tuple, which is cheaper to read."""
     return partial(_by_id, Subscription, columns=names)
 
 

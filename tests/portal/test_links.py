@@ -187,7 +187,7 @@ def test_a_form_that_is_sent_several_times_at_once_acts_once(app, portal, receiv
 
 
 @on_procfile
-@pytest.mark.parametrize("odd", ["9" * 30, "\0", "²", "9999-12-31T23:59"])
+@pytest.mark.parametrize("odd", ["-1", "9" * 30, "\0", "'; --", "²", "9999-12-31T23:59", "../etc"])
 def test_odd_input_is_never_a_server_error(app, portal, receiver, odd):
     hook = app.subscribe(receiver.url())
     query = dict.fromkeys(["q", "before", "span", "id", "endpoint", "since", "until", "zone", "done"], odd)

@@ -17,7 +17,7 @@ from django.forms import BaseForm
 from django.http import HttpRequest
 
 from webhooks.db import clock
-from webhooks.engine.maintenance.age_scan import BATCH, resting
+from webhooks.engine.maintenance.age_scan import delete_a_batch, resting
 from webhooks.errors import Busy
 from webhooks.models import Submission
 
@@ -94,6 +94,4 @@ def _is_first(name: str) -> bool:
 
 @resting
 def prune_submissions() -> bool:
-    old = Submission.objects.filter(created_at__lt=clock.now() - KEPT)
-    digests = list(old.values_list("pk", flat=True)[:BATCH])
-    return bool(digests and old.filter(pk__in=digests).delete()[0])
+    return delete_a_batch(Submission.objects.filter(created_at__lt=clock.now() - KEPT))

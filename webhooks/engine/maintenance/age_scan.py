@@ -7,8 +7,9 @@ place is kept in the database. Old rows that must stay are passed once, and look
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import Any
 
-from django.db.models import DateTimeField, Model, Value
+from django.db.models import DateTimeField, Model, QuerySet, Value
 
 from webhooks.conf import conf
 from webhooks.db import clock
@@ -29,6 +30,12 @@ Pruner = Callable[[list[int], datetime], int | None]
 def cutoff() -> datetime | None:
     days = conf().retention_days
     return clock.now() - timedelta(days=days) if days else None
+
+
+def delete_a_batch(rows: QuerySet[Any]) -> bool:
+    """Returns whether there may be more."""
+    keys = list(rows.values_list("pk", flat=True)[:BATCH])
+    return bool(keys and rows.filter(pk__in=keys).delete()[0])
 
 
 def resting(batch: Callable[[], bool]) -> Callable[[], bool]:
