@@ -7,7 +7,7 @@ from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.harness.api import Api
 from tests.harness.browsing import Tabs
@@ -24,6 +24,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("quick")
+expect.set_options(timeout=15_000)
 
 MODES = ["embedded", "procfile"]
 SHARED = ExitStack()

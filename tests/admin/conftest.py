@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.harness.browsing import follow
+
 
 @pytest.fixture
 def open_admin(tabs):
@@ -11,7 +13,7 @@ def open_admin(tabs):
         page.goto("/")
         page.fill("#id_username", name)
         page.fill("#id_password", password)
-        page.click("input[type=submit]")
+        follow(page, page.locator("input[type=submit]"))
         return page
 
     return log_in

@@ -6,25 +6,25 @@ from playwright.sync_api import expect
 
 from tests.contract.checks import on_embedded, on_procfile
 from tests.harness.api import EVENT_TYPE, data_of, eventually, throughout, unique
-from tests.harness.browsing import MARKUP
+from tests.harness.browsing import MARKUP, enter, follow
 from tests.harness.receiver import Reply
 
 # A browser is costly, so each path runs in one mode. `test_permissions.py` opens every page on SQLite.
 
 
-def press(page, label):
-    page.locator("#content .hl-button", has_text=re.compile(f"^{label}$")).last.click()
+def press(page, label, **options):
+    follow(page, page.locator("#content .hl-button", has_text=re.compile(f"^{label}$")).last, **options)
 
 
 def submit(page, **fields):
     for name, value in fields.items():
         page.fill(f"#id_{name}", str(value))
-    page.click(".hl-form button[type=submit]")
+    follow(page, page.locator(".hl-form button[type=submit]").first)
 
 
 def find(page, text):
     page.fill(".hl-search input", text)
-    page.press(".hl-search input", "Enter")
+    enter(page, page.locator(".hl-search input"))
 
 
 def shows(page, *texts):
@@ -42,9 +42,9 @@ def test_an_empty_install_leads_its_operator_to_a_first_delivery(open_admin, mak
     page = open_admin(stack)
     shows(page, "Nothing has been published yet")
 
-    page.click("text=Add an app")
+    follow(page, page.locator("text=Add an app").first)
     submit(page, name="Shop", client_id="shop")
-    page.click("text=Add a subscription")
+    follow(page, page.locator("text=Add a subscription").first)
     submit(page, name="Orders", url="http://user:password@example.com/")
     expect(page.locator(".errors")).to_contain_text("headers")
     submit(page, url=f" {receiver.url()} ", headers='{"X-Token": "t0ken-value"}')
@@ -72,7 +72,7 @@ def test_a_search_shows_why_an_event_did_not_arrive_and_it_can_be_sent_again(pag
 
     find(page, f' "{event_id}" ')
     shows(page, f"It does not subscribe to {EVENT_TYPE}", "The payload does not pass its filter")
-    page.get_by_role("link", name=str(delivery["id"]), exact=True).first.click()
+    follow(page, page.get_by_role("link", name=str(delivery["id"]), exact=True).first)
     shows(
         page,
         "Failed for good, after 1 attempt",
@@ -107,11 +107,11 @@ def test_the_dashboard_names_who_is_failing_and_links_to_the_rows(stack, page, a
     app.wait_for_deliveries(300, "retrying")
 
     page.goto("/admin/")
-    page.locator("tr", has_text=name).get_by_role("link", name="300", exact=True).click()
+    follow(page, page.locator("tr", has_text=name).get_by_role("link", name="300", exact=True))
 
     shows(page, "300 deliveries", "HTTP 503")
     first = page.inner_text("#result_list tbody th")
-    page.click("text=Older")
+    follow(page, page.locator("text=Older").first)
     assert int(page.inner_text("#result_list tbody th")) == int(first) - 50
 
 
@@ -175,7 +175,7 @@ def test_a_subscription_is_edited_disabled_enabled_caught_up_and_given_a_new_sec
 @on_procfile
 def test_a_key_is_issued_once_and_revoked(page, api, app):
     find(page, app.client_id)
-    page.click("text=Issue a key")
+    follow(page, page.locator("text=Issue a key").first)
     submit(page, scopes="open:event:publish")
     expect(page.locator(".errors")).to_contain_text("only a platform key")
     submit(page, scopes="")
@@ -210,6 +210,8 @@ def test_an_incident_is_paused_resumed_and_undone(open_admin, make_embedded, rec
     throughout(lambda: len(receiver.requests()) == 5, 0.7)
     find(page, str(waiting[0]["id"]))
     shows(page, "It waits, because all delivery is paused")
+    # The page updates itself during so slow a click.
+    press(page, "History", delay=2500)
     page.goto("/admin/")
     press(page, "Resume delivery")
 
@@ -227,7 +229,7 @@ def test_repeated_failed_logins_are_locked_out(open_admin, stack):
         page.goto("/admin/login/")
         page.fill("#id_username", name)
         page.fill("#id_password", attempt)
-        page.click("input[type=submit]")
+        follow(page, page.locator("input[type=submit]").first)
 
     assert "locked" in page.inner_text("body")
     page.goto("/admin/")

@@ -38,6 +38,18 @@ def _is_broken(reply):
     return reply.status >= 500 or (reply.status >= 400 and re.search("/(static|assets)/", reply.url))
 
 
+def follow(page, target, **options):
+    """Clicks, and waits until the next page has loaded. A click alone returns while that is under way."""
+    with page.expect_navigation():
+        target.click(**options)
+
+
+def enter(page, target):
+    """As `follow`, with the Enter key in a form's field."""
+    with page.expect_navigation():
+        target.press("Enter")
+
+
 def flaws_of(page):
     """What axe-core finds, and whether the page is wider than its window."""
     found = Axe().run(page).response["violations"]

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.contract.checks import HOOKS, SECRET, change, on_embedded, on_procfile
 from tests.harness.api import EVENT_TYPE, data_of, eventually, unique
-from tests.harness.browsing import MARKUP, flaws_of
+from tests.harness.browsing import MARKUP, enter, flaws_of, follow
 from tests.harness.receiver import HOLD, Reply
 from tests.portal.conftest import link_of
 
@@ -23,17 +23,21 @@ def page(tabs, stack, app):
     return page
 
 
-def press(page, label):
-    page.locator("main").locator("a, button, summary").get_by_text(label, exact=True).first.click()
+def press(page, label, **options):
+    follow(page, page.locator("main").locator("a, button").get_by_text(label, exact=True).first, **options)
+
+
+def unfold(page, label):
+    page.locator("summary").get_by_text(label, exact=True).click()
 
 
 def shows(page, *texts):
     for text in texts:
-        expect(page.locator("main")).to_contain_text(text, timeout=15_000)
+        expect(page.locator("main")).to_contain_text(text)
 
 
 def open_tab(page, label):
-    page.locator(".tabs").get_by_text(label, exact=True).click()
+    follow(page, page.locator(".tabs").get_by_text(label, exact=True))
 
 
 @on_procfile
@@ -45,13 +49,13 @@ def test_a_first_endpoint_is_added_and_tried(api, app, page, receiver):
     page.fill("#id_url", "http://user:password@example.com/")
     page.fill("[data-search]", code)
     page.locator("#topics input:visible").check()
-    press(page, "Filter and body")
+    unfold(page, "Filter and body")
     page.fill("#id_body_template", '{"text": "Paid {{data.total}}"}')
     expect(page.locator("#preview")).to_contain_text('"Paid 12"')
     page.fill("#id_filter", '{"total": {"$gt": 100}}')
     expect(page.locator("#preview")).to_contain_text("would not pass this filter")
     page.fill("#id_filter", "")
-    press(page, "Signature")
+    unfold(page, "Signature")
     page.fill("#id_secret", SECRET)
     press(page, "Add endpoint")
 
@@ -59,7 +63,7 @@ def test_a_first_endpoint_is_added_and_tried(api, app, page, receiver):
     expect(page.locator("#id_url")).to_be_focused()
     page.keyboard.press("Control+A")
     page.keyboard.type(receiver.script("/hook", HOLD))
-    page.keyboard.press("Enter")
+    enter(page, page.locator(":focus"))
     expect(page.locator("#secret")).to_have_text(SECRET)
     page.reload()
     press(page, "Go to the endpoint")
@@ -69,7 +73,7 @@ def test_a_first_endpoint_is_added_and_tried(api, app, page, receiver):
     assert (request.json, request.is_signed_with(SECRET)) == ({"text": "Paid 12"}, True)
     shows(page, "Your example")
     receiver.release()
-    expect(page.locator("#live .rows")).to_contain_text("HTTP 200", timeout=15_000)
+    expect(page.locator("#live .rows")).to_contain_text("HTTP 200")
     assert [hook["events"] for hook in app.api.list_all(HOOKS)] == [[code]]
 
 
@@ -119,7 +123,7 @@ def test_deliveries_are_found_read_and_resent(app, page, receiver):
     )
     press(page, EVENT_TYPE)
     shows(page, "The payload does not pass its filter", "7615917337495251231")
-    page.locator("#live .rows a").click()
+    follow(page, page.locator("#live .rows a"))
     expect(page.locator(".hl-timeline li > pre")).to_have_text(MARKUP)
 
     open_tab(page, "Deliveries")
@@ -130,6 +134,25 @@ def test_deliveries_are_found_read_and_resent(app, page, receiver):
     shows(page, "Resent 2 deliveries")
     receiver.wait("/hook", 4)
     assert len(app.wait_for_deliveries(3)) == len(receiver.requests()) - 1
+
+
+@on_embedded
+def test_a_page_that_updates_itself_loses_neither_a_click_nor_the_focus(app, page, receiver):
+    app.subscribe(receiver.script("/hook", Reply(503, {"Retry-After": "20"})), name="Orders")
+    app.publish()
+    receiver.wait()
+    page.reload()
+    press(page, "Orders")
+    edit = page.get_by_text("Edit", exact=True)
+
+    edit.focus()
+    for _ in range(2):
+        page.wait_for_event("requestfinished")
+    expect(edit).to_be_focused()
+
+    page.reload()
+    press(page, "Edit", delay=2200)
+    expect(page.locator("#id_name")).to_have_value("Orders")
 
 
 @on_embedded
@@ -183,7 +206,6 @@ def test_every_page_passes_axe_and_fits_a_phone(api, app, page, receiver):
 
     for number, step in enumerate(steps):
         open_tab(page, step[1:]) if step.startswith("/") else press(page, step)
-        page.wait_for_load_state()
         # Pages share their parts, so the four looks take turns.
         page.emulate_media(color_scheme="dark" if number % 2 else "light")
         page.set_viewport_size({"width": 1280 if number % 3 == 2 else 360, "height": 800})
@@ -216,5 +238,5 @@ def test_two_apps_work_in_frames_of_another_site_under_its_brand(tabs, make_embe
     press(page.frames[1], "Go to the endpoint")
     shows(page.frames[1], "This link has expired")
     receiver.script("/account", Reply(200, {"Content-Type": "text/html"}))
-    press(page.frames[1], "Back to Acme")
+    follow(page, page.frames[1].get_by_text("Back to Acme"))
     assert "Referer" not in receiver.wait("/account")[0].headers

@@ -41,9 +41,9 @@
     setTimeout(() => (target.textContent = "Copy"), 1500);
   });
 
-  // An update waits while the viewer is reading or choosing in what it would replace.
+  // An update waits while the viewer is reading, choosing or clicking in what it would replace.
   document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-    const isBusy = !getSelection().isCollapsed || detail.target.querySelector("details[open], select:focus, pre:focus");
+    const isBusy = !getSelection().isCollapsed || detail.target.querySelector("details[open], select:focus, pre:focus, :active");
     if (detail.target.id === "live" && (isBusy || document.hidden)) detail.shouldSwap = false;
   });
 

@@ -11,14 +11,13 @@ function labelCells() {
 // A page that shows work under way keeps itself up to date, unless the operator is busy in it.
 async function refresh() {
   const content = document.getElementById("content");
-  if (!document.hidden && getSelection().isCollapsed && !content.querySelector("details[open], :focus-visible")) {
-    const reply = await fetch(location.href).catch(() => null);
-    if (reply?.ok && !reply.redirected) {
-      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-      content.replaceWith(page.getElementById("content"));
-      labelCells();
-      if (!page.body.classList.contains("hl-live")) return;
-    }
+  const reply = document.hidden ? null : await fetch(location.href).catch(() => null);
+  const text = reply?.ok && !reply.redirected && (await reply.text());
+  if (text && getSelection().isCollapsed && !content.querySelector("details[open], :focus-visible, :active")) {
+    const page = new DOMParser().parseFromString(text, "text/html");
+    content.replaceWith(page.getElementById("content"));
+    labelCells();
+    if (!page.body.classList.contains("hl-live")) return;
   }
   setTimeout(refresh, 2000);
 }
