@@ -21,6 +21,7 @@ from django.test import override_settings
 from gevent.fileobject import FileObjectPosix
 
 from webhooks.transport import client, nameservers, pacing, resolver
+from webhooks.transport.exchange import Exchange
 from webhooks.transport.urls import parse_url
 
 blocking_sleep = monkey.get_original("time", "sleep")
@@ -97,6 +98,7 @@ CALLS = {
     "turn_order": turn_order,
     "post_without_descriptors": post_without_descriptors,
     "close_idle": client.close_idle,
+    "exchanges": lambda: sum(type(one) is Exchange for one in gc.get_objects()),
     "look_ups": lambda: look_ups,
     "descriptors": lambda: len(os.listdir("/dev/fd")),
 }

@@ -46,16 +46,12 @@ class WebhookAdapter(BaseAdapter):
                 proxy = self.proxy if self.proxy.takes(target.origin) else None
             exchange.request_head = _head(request, target, len(body), None if tls else proxy)
             self.pool.carry(Route(host, port, tls, proxy), exchange)
-        except gevent.Timeout as expired:
-            if expired is not deadline:
+        except (gevent.Timeout, Failure, OSError) as error:
+            if isinstance(error, gevent.Timeout) and error is not deadline:
                 raise
-            fault = Fault.LOCAL if exchange.stage is Stage.QUEUED else Fault.TIMEOUT
-            exchange.failure = Failure(fault, f"timed out after {timeout:g} s while {exchange.stage}")
-        except Failure as failure:
-            # A copy, as the traceback would hold the exchange in a cycle, and its body with it.
-            exchange.failure = Failure(failure.fault, str(failure))
-        except OSError as error:
-            exchange.failure = failure_of(error, exchange.stage)
+            exchange.failure = _failure(error, exchange)
+            # It would hold this frame in a cycle, and the body with it, until the collector next runs.
+            error.__traceback__ = None
         finally:
             deadline.close()
         if proxy:
@@ -64,6 +60,16 @@ class WebhookAdapter(BaseAdapter):
 
     def close(self) -> None:
         self.pool.close_idle(0)
+
+
+def _failure(error: gevent.Timeout | Failure | OSError, exchange: Exchange) -> Failure:
+    if isinstance(error, Failure):
+        # A copy, without the errors that led to it and their tracebacks.
+        return Failure(error.fault, str(error))
+    if isinstance(error, OSError):
+        return failure_of(error, exchange.stage)
+    fault = Fault.LOCAL if exchange.stage is Stage.QUEUED else Fault.TIMEOUT
+    return Failure(fault, f"timed out after {exchange.timeout:g} s while {exchange.stage}")
 
 
 def _head(request: PreparedRequest, target: Target, length: int, proxy: Proxy | None) -> bytes:
