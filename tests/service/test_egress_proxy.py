@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -72,6 +73,33 @@ def test_the_one_deadline_holds(net, app):
     app.publish()
     for row in app.wait_for_deliveries(2):
         assert app.delivery(row["id"])["attempts"][0]["errorMessage"].startswith("timed out after 2 s")
+
+
+def test_a_frozen_proxy_is_our_fault_and_the_probes_say_so(net, app):
+    token_url = net.plain.script("/thawed", Reply(body=json.dumps({"access_token": "abc"}).encode()))
+    auth = {"type": "oauth2", "tokenUrl": token_url, "clientId": "a", "clientSecret": "b"}
+    # The first two have an open connection, and a tunnel, when it freezes.
+    for receiver in (net.plain, net.secure):
+        app.subscribe(receiver.url("/frozen"))
+    app.publish()
+    app.wait_for_deliveries(2)
+    app.subscribe(net.secure.url("/frozen"), tls={"caCertificate": Path(net.secure.ca_path).read_text()})
+    app.subscribe(net.plain.url("/frozen"), auth=auth)
+
+    def errors():
+        rows = app.deliveries(eventId=event_id)
+        return len(rows) == 4 and all(row["errorMessage"] for row in rows) and rows
+
+    net.squid.process.freeze()
+    try:
+        event_id = app.publish()
+        for row in eventually(errors):
+            assert (row["attempt"], "the proxy is down" in row["errorMessage"]) == (0, True)
+        eventually(lambda: net.stack.api.get("/readyz").json()["proxy"] == "down")
+    finally:
+        net.squid.process.thaw()
+    app.wait_for_deliveries(6)
+    eventually(lambda: net.stack.api.get("/readyz").json()["proxy"] == "ok")
 
 
 @pytest.mark.parametrize("fault", ["down", "login"])

@@ -9,6 +9,7 @@ from webhooks.transport.decoding import ACCEPTED_ENCODINGS
 from webhooks.transport.exchange import Exchange, Stage
 from webhooks.transport.pool import Pool
 from webhooks.transport.proxy import Proxy
+from webhooks.transport.proxy_check import ProxyCheck, Watch
 from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault
 from webhooks.transport.tls import Identity, tls_context
 from webhooks.transport.urls import Target, parse_url
@@ -22,10 +23,13 @@ _DEFAULT_LINES = [(f"\n{name.lower()}:", f"\r\n{name}: {value}") for name, value
 class WebhookAdapter(BaseAdapter):
     """Used without a Session, so that no redirect, cookie, proxy variable or .netrc has any effect."""
 
-    def __init__(self, *, ca_bundle: str, most_idle: int, proxy: Proxy | None) -> None:
+    def __init__(
+        self, *, ca_bundle: str, most_idle: int, proxy: Proxy | None, longest_timeout: float
+    ) -> None:
         super().__init__()
         self.pool = Pool(most_idle)
         self.proxy = proxy
+        self._proxy_check = ProxyCheck(proxy.origin, longest_timeout / 2) if proxy else None
         self._ca_bundle = ca_bundle
 
     def send(  # type: ignore[override]
@@ -38,6 +42,7 @@ class WebhookAdapter(BaseAdapter):
         scheme, host, port, _ = target.origin
         tls = tls_context(self._ca_bundle, identity) if scheme == "https" else None
         proxy = None
+        watch = Watch(self._proxy_check, timeout) if self._proxy_check else None
         deadline = gevent.Timeout(timeout)
         deadline.start()
         try:
@@ -58,8 +63,10 @@ class WebhookAdapter(BaseAdapter):
             exchange.failure = failure_of(error, exchange.stage)
         finally:
             deadline.close()
-        if proxy:
-            proxy.review(exchange)
+            if watch:
+                watch.close()
+        if proxy and watch:
+            proxy.review(exchange, watch.found_it_frozen)
         return exchange
 
     def close(self) -> None:

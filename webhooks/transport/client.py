@@ -91,6 +91,7 @@ def _adapter_for(settings: Conf) -> WebhookAdapter:
         ca_bundle=settings.ca_bundle,
         most_idle=min(IDLE_FOR_A_REQUEST * settings.concurrency, open_files // 2),
         proxy=Proxy(settings.proxy_url, exceptions) if settings.proxy_url else None,
+        longest_timeout=settings.timeout,
     )
 
 

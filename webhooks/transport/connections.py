@@ -79,7 +79,7 @@ class Connection:
         origin, tls, proxy = exchange.target.origin, self.route.tls, self.route.proxy
         exchange.stage = Stage.REACHING_PROXY if proxy else Stage.CONNECTING
         port = proxy.origin.port if proxy else origin.port
-        self._socket = _connect_to_any(self._addresses, port, exchange.timeout)
+        self._socket = connect_to_any(self._addresses, port, exchange.timeout)
         self._is_open = True
         if tls and proxy:
             self._open_tunnel(proxy, exchange)
@@ -162,7 +162,7 @@ def failure_of(error: OSError, stage: Stage) -> Failure:
     return Failure(Fault.CONNECTION, f"the connection failed while {stage}: {cause}")
 
 
-def _connect_to_any(addresses: list[Address], port: int, timeout: float) -> socket.socket:
+def connect_to_any(addresses: list[Address], port: int, timeout: float) -> socket.socket:
     *others, last = addresses
     for address in others:
         try:

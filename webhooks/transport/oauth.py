@@ -65,7 +65,8 @@ def send_with_token(
         fetch = _fetches.get(key)
         if fetch is None or fetch is refused or _is_spent(fetch):
             fetch = _fetches[key] = gevent.spawn(_fetch, grant, identity, timeout)
-        fetch.join(seconds_left())
+        # A first fetch ends in time by itself, and only its own reply says whose fault a timeout was.
+        fetch.join(None if refused is None else seconds_left())
         if not fetch.ready():
             return _no_token(Fault.TIMEOUT, f"timed out after {timeout:g} s"), fetch
         found = fetch.get()

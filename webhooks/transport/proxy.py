@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from urllib.parse import unquote, urlsplit
 
 from webhooks.transport.exchange import Exchange, Stage
@@ -43,13 +44,16 @@ class Proxy:
         authority = f"{origin.url_host}:{origin.port}"
         return f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}{self.header_line}\r\n\r\n".encode()
 
-    def review(self, exchange: Exchange) -> None:
+    def review(self, exchange: Exchange, is_frozen: Callable[[], bool]) -> None:
         """Keeps what the proxy said or did from passing for the receiver's."""
         status, failure, stage = exchange.status, exchange.failure, exchange.stage
         hears_the_proxy = stage is Stage.TUNNELLING or exchange.target.origin.scheme == "http"
         was_cut_off = failure is not None and failure.fault in (Fault.CONNECTION, Fault.PROTOCOL)
+        heard_nothing = failure is not None and failure.fault is Fault.TIMEOUT and not exchange.bytes_read
         if status is None and (stage is Stage.REACHING_PROXY or (hears_the_proxy and was_cut_off)):
             self._blame(exchange, f"the proxy is down: {failure}")
+        elif heard_nothing and is_frozen():
+            self._blame(exchange, "the proxy is down: it takes connections, and answers nothing")
         elif hears_the_proxy and status == 407:
             self._blame(exchange, "the proxy refused the credentials of WEBHOOK_PROXY_URL")
         elif status is not None:
