@@ -1,11 +1,13 @@
 """An endpoint's secrets, and their encrypted form.
 
 That form is one Fernet token, or several with spaces between them. Replacing a secret that cannot be
-decrypted adds a token and keeps the old one, so whatever else it held comes back if its key does.
+decrypted adds a token and keeps the old one, so whatever else it held comes back if its key does. A token that
+holds any of `_LABELLED` has their names before it, as in `auth,headers:gAAAA`, so that it is known what a lost
+key took with it.
 """
 
 import hashlib
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 from cryptography.fernet import InvalidToken
@@ -15,15 +17,17 @@ from webhooks.errors import Refusal
 
 # What a stored credential reads back as.
 MASK = "••••••••"
+# What a receiver may insist on. The loss of a secret or a URL shows without a label.
+_LABELLED = ("auth", "headers", "tls", "token")
 
 
 class Undecryptable(Refusal):
     status = 503
 
-    def __init__(self, what: str = "secret") -> None:
+    def __init__(self, what: str = "secret", remedy: str = "") -> None:
         super().__init__(
             f"The stored {what} cannot be decrypted with any key in WEBHOOK_ENCRYPTION_KEYS; "
-            f"restore the key, or set a new {what}"
+            f"restore the key, or {remedy or f'set a new {what}'}"
         )
 
 
@@ -42,9 +46,17 @@ class Credentials(msgspec.Struct, frozen=True, omit_defaults=True):
     tls: dict[str, str] = {}
     # Only where masking hides a part of it.
     url: str = ""
+    # Not stored: which of `_LABELLED` cannot be decrypted, and have not been given again or removed since.
+    lost: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return "Credentials(...)"
+
+    def whole(self) -> Self:
+        """Nothing may be sent or exported without what is lost."""
+        if self.lost:
+            raise Undecryptable(" and ".join(self.lost), "give again or remove what is named")
+        return self
 
     def signing_secrets(self, now: float) -> list[str]:
         """The newest is last."""
@@ -63,7 +75,9 @@ def unseal(sealed: str) -> Credentials:
     fields, unreadable = _open(sealed)
     if _newest_is_among(unreadable, sealed):
         raise Undecryptable
-    return Credentials(**fields)
+    labels = {name for token in unreadable for name in token.rpartition(":")[0].split(",")}
+    lost = tuple(name for name in _LABELLED if name in labels and name not in fields)
+    return Credentials(**fields, lost=lost)
 
 
 def reseal(sealed: str, **changes: Any) -> str:
@@ -75,7 +89,9 @@ def reseal(sealed: str, **changes: Any) -> str:
     fields |= changes
     if not unreadable and not any(fields.values()):
         return ""
-    return " ".join([*unreadable, conf().cipher.encrypt(msgspec.json.encode(fields)).decode()])
+    label = ",".join(filter(fields.get, _LABELLED))
+    token = conf().cipher.encrypt(msgspec.json.encode(fields)).decode()
+    return " ".join([*unreadable, f"{label}:{token}" if label else token])
 
 
 def key_ids() -> list[str]:
@@ -89,7 +105,7 @@ def _open(sealed: str) -> tuple[dict[str, Any], list[str]]:
     unreadable = []
     for token in sealed.split():
         try:
-            fields |= msgspec.json.decode(conf().cipher.decrypt(token))
+            fields |= msgspec.json.decode(conf().cipher.decrypt(token.rpartition(":")[2]))
         except InvalidToken:
             unreadable.append(token)
     return fields, unreadable

@@ -199,7 +199,7 @@ def _trouble(subscription: Subscription) -> str:
             "is mended, Catch up enables it and sends all that it has missed."
         )
     try:
-        _ = subscription.credentials, subscription.url
+        _ = subscription.credentials.whole(), subscription.url
     except Undecryptable as error:
         return f"Nothing is sent. {error}."
     return ""

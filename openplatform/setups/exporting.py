@@ -45,7 +45,7 @@ def row_of_stable_id(external_id: str) -> int | None:
 
 def _subscription_line(subscription: Subscription) -> str:
     try:
-        credentials, url = subscription.credentials, subscription.url
+        credentials, url = subscription.credentials.whole(), subscription.url
     except Undecryptable as error:
         raise Conflict("", f"subscription {subscription.pk}: {error}") from None
     is_keyed = subscription.sign_mode == Subscription.SignMode.ED25519

@@ -53,7 +53,7 @@ def pull(
     if not row.queue__pulled:
         raise Invalid("transport", "the subscription's deliveries are pushed, so there is nothing to pull")
     # Without its key, nothing could be signed.
-    unseal(row.sealed_credentials)
+    unseal(row.sealed_credentials).whole()
     pulled = pulling.pull(row.queue_id, limit=limit, seconds=ack_seconds)
     if not pulled and row.status != Subscription.Status.ENABLED:
         raise Invalid("status", "the subscription is disabled; enable it first")

@@ -79,7 +79,7 @@ def _target(
 ) -> Target:
     known = pk, profile, tenant_id, mask_url(masked_url), style, status, options
     try:
-        credentials = unseal(sealed)
+        credentials = unseal(sealed).whole()
         return Target(*known, whole_url(masked_url, credentials), credentials, credentials.never_logged())
     except Undecryptable as error:
         return Target(*known, obstacle=str(error))

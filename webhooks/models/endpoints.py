@@ -147,7 +147,8 @@ class Endpoint(models.Model):
         if "url" in changes and MASK not in masked_url:
             changes["url"] = ""
         self.sealed_credentials, self.masked_url = reseal(self.sealed_credentials, **changes), masked_url
-        if MASK not in self.masked_url or self.credentials.url:
+        kept = self.credentials
+        if not kept.lost and (kept.url or MASK not in self.masked_url):
             self.key_id = key_ids()[0] if self.sealed_credentials else ""
 
     @property

@@ -75,7 +75,7 @@ def lacks_a_key() -> bool:
     # The upgrade could not name a key that was missing then, and it may be back.
     try:
         for endpoint in Endpoint.objects.filter(foreign).order_by("key_id")[:10]:
-            _ = endpoint.credentials, endpoint.url
+            _ = endpoint.credentials.whole(), endpoint.url
     except Undecryptable:
         return True
     return False

@@ -24,6 +24,7 @@ class Command(BaseCommand):
                 endpoints = list(sealed.filter(pk__in=batch).select_for_update(no_key=True).only(*FIELDS))
                 for endpoint in endpoints:
                     try:
+                        endpoint.credentials.whole()
                         endpoint.change_credentials(url=endpoint.url)
                         done += 1
                     except Undecryptable:
