@@ -21,6 +21,7 @@ from django.test import override_settings
 from gevent.fileobject import FileObjectPosix
 
 from webhooks.transport import client, nameservers, pacing, resolver
+from webhooks.transport.tls import Identity
 from webhooks.transport.urls import parse_url
 
 blocking_sleep = monkey.get_original("time", "sleep")
@@ -54,8 +55,9 @@ def configure(dns, settings):
     resolver._recent.clear()
 
 
-def post(url, headers=None, body="{}", timeout=5, hidden=()):
-    return client.post(url, headers or {}, body.encode(), timeout=timeout, hidden=hidden)
+def post(url, headers=None, body="{}", timeout=5, hidden=(), tls=None):
+    identity = tls and Identity(**tls)
+    return client.post(url, headers or {}, body.encode(), timeout=timeout, hidden=hidden, identity=identity)
 
 
 def post_together(urls, **options):

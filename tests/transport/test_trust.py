@@ -15,6 +15,12 @@ from tests.harness.mounts import with_files_replaced
 from tests.transport.wire import Sender
 from webhooks.transport.reply import Fault
 
+OWN_TLS = {"ca_certificate": trustme.CA().cert_pem.bytes().decode()}
+
+
+def certifi_file():
+    return subprocess.check_output([user_python(), "-m", "certifi"], text=True).strip()
+
 
 @pytest.fixture
 def start_sender():
@@ -47,16 +53,26 @@ def test_the_systems_store_the_cert_file_and_the_bundle_are_trusted_together(
     sender.configure(WEBHOOK_CA_BUNDLE=str(tmp_path / "bundle"))
 
     refused = Fault.UNTRUSTED_CERTIFICATE
-    faults = [reply.fault for reply in sender.post_together(urls)]
-    assert faults == [None, None if has_cert_file else refused, None, refused]
+    for tls in (None, OWN_TLS):
+        faults = [reply.fault for reply in sender.post_together(urls, tls=tls)]
+        assert faults == [None, None if has_cert_file else refused, None, refused]
 
 
 def test_the_public_authorities_are_trusted_on_a_system_that_has_none(start_sender, serve, tmp_path):
     server = serve(tls=server_context(tmp_path / "ca.pem"))
-    certifi_file = subprocess.check_output([user_python(), "-m", "certifi"], text=True).strip()
-    sender = start_sender({}, with_files_replaced({certifi_file: tmp_path / "ca.pem"}))
+    sender = start_sender({}, with_files_replaced({certifi_file(): tmp_path / "ca.pem"}))
     sender.configure()
-    assert sender.post(server.url).status == 200
+    assert [sender.post(server.url, tls=tls).status for tls in (None, OWN_TLS)] == [200, 200]
+
+
+def test_a_receivers_own_certificate_can_be_trusted(start_sender, serve, tmp_path):
+    issued, context = trustme.CA().issue_cert("127.0.0.1"), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    issued.cert_chain_pems[0].write_to_path(tmp_path / "own.pem")
+    issued.configure_cert(context)
+    sender = start_sender({}, with_files_replaced({certifi_file(): tmp_path / "own.pem"}))
+    sender.configure()
+    url = serve(tls=context).url
+    assert [sender.post(url, tls=tls).status for tls in (None, OWN_TLS)] == [200, 200]
 
 
 def test_a_ca_as_openssl_makes_it_is_accepted(sender, serve, tmp_path):

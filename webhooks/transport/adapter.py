@@ -1,5 +1,7 @@
 """The `requests` adapter that every delivery is sent through."""
 
+import ssl
+
 import gevent
 from requests import PreparedRequest
 from requests.adapters import BaseAdapter
@@ -11,7 +13,7 @@ from webhooks.transport.pool import Pool
 from webhooks.transport.proxy import Proxy
 from webhooks.transport.proxy_check import ProxyCheck, Watch
 from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault
-from webhooks.transport.tls import Identity, tls_context
+from webhooks.transport.tls import Identity, lean_contexts, tls_context, trust_the_rest
 from webhooks.transport.urls import Target, parse_url
 
 DEFAULT_HEADERS = {"User-Agent": "Hooklane", "Accept": "*/*", "Accept-Encoding": ACCEPTED_ENCODINGS}
@@ -50,7 +52,14 @@ class WebhookAdapter(BaseAdapter):
                 exchange.stage = Stage.RESOLVING
                 proxy = self.proxy if self.proxy.takes(target.origin) else None
             exchange.request_head = _head(request, target, len(body), None if tls else proxy)
-            self.pool.carry(Route(host, port, tls, proxy), exchange)
+            route, is_lean = Route(host, port, tls, proxy), identity is not None and tls in lean_contexts
+            try:
+                self.pool.carry(route, exchange)
+            except ssl.SSLCertVerificationError:
+                if not (tls and is_lean):
+                    raise
+                trust_the_rest(tls, self._ca_bundle)
+                self.pool.carry(route, exchange)
         except gevent.Timeout as expired:
             if expired is not deadline:
                 raise
