@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import pytest
 from django.apps import apps
-from django.db import transaction
+from django.db import connection, models, transaction
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -162,6 +162,22 @@ def test_what_is_stored_reads_back_under_the_same_names():
     assert {name: getattr(changed, name) for name in fields} == fields
     assert (changed.name, changed.client_id, changed.headers) == ("New", "42", {"X-A": MASK})
     assert changed.secret == made.secret != openplatform.regenerate_secret(made)
+
+
+def test_creating_stores_every_column_that_the_model_declares(monkeypatch):
+    added = models.IntegerField(null=True)
+    added.set_attributes_from_name("added")
+    meta = Subscription._meta
+    connection.check_constraints()  # PostgreSQL alters no table while some are pending.
+    with connection.cursor() as cursor:
+        cursor.execute(f"ALTER TABLE {meta.db_table} ADD COLUMN added integer")
+        monkeypatch.setattr(Subscription, "added", 7, raising=False)
+        monkeypatch.setattr(meta, "local_concrete_fields", (*meta.local_concrete_fields, added))
+
+        made = openplatform.create_subscription("shop", name="Hook", url=URL)
+
+        cursor.execute(f"SELECT added FROM {meta.db_table} WHERE endpoint_ptr_id = %s", [made.pk])
+        assert cursor.fetchall() == [(7,)]
 
 
 def test_a_row_cannot_be_moved_to_another_app(hook):

@@ -4,46 +4,26 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Count
-from msgspec import Struct
 
 from openplatform.events import catalogue, own_events, routing
 from openplatform.models import PLATFORM_ID, App, Subscription
 from openplatform.subscriptions import receivers, rules, secrets
-from webhooks import exact_json
 from webhooks.conf import conf
 from webhooks.credentials import Credentials
 from webhooks.db import clock
-from webhooks.db.statements import Statement
 from webhooks.errors import Invalid
 from webhooks.models import Endpoint, Queue, QueueHealth
+
+# In one statement, as the oldest builds of SQLite allow.
+MOST_PARAMETERS = 999
 
 _UNMASKERS: dict[str, Any] = {
     "headers": rules.unmasked_headers,
     "auth": receivers.unmasked_auth,
     "tls": receivers.unmasked_tls,
 }
-
-
-class _Row(Struct):
-    id: int
-    app_id: int | None
-    external_id: str | None
-    name: str
-    events: str
-    filter: str
-    idle_seconds: int | None
-
-
-# The ORM inserts a child model's rows only one at a time.
-_INSERT = Statement(
-    """
-    INSERT INTO app_webhook_subscriptions
-        (endpoint_ptr_id, app_id, external_id, name, events, filter, idle_seconds)
-    SELECT r.id, r.app_id, r.external_id, r.name, r.events::jsonb, r.filter, r.idle_seconds FROM rows
-    """,
-    _Row,
-)
 
 
 def new_subscription(app: App | None, given: dict[str, Any]) -> Subscription:
@@ -73,14 +53,27 @@ def insert(new: Sequence[Subscription]) -> None:
     )
     for one, parent in zip(new, parents, strict=True):
         one.pk = one.id = parent.pk
-    dumps = exact_json.dumps
-    _INSERT(
-        [
-            _Row(s.pk, s.app_id, s.external_id, s.name, dumps(s.events), dumps(s.filter), s.idle_seconds)
-            for s in new
-        ]
-    )
+    _insert_own_columns(new)
     own_events.raise_all(own_events.about_subscription(catalogue.CREATED, one) for one in new)
+
+
+def _insert_own_columns(new: Sequence[Subscription]) -> None:
+    """The ORM inserts a child model's rows only one at a time."""
+    connection, meta = connections[DEFAULT_DB_ALIAS], Subscription._meta
+    fields = meta.local_concrete_fields
+    columns = ", ".join(connection.ops.quote_name(str(field.column)) for field in fields)
+    row, size = f"({', '.join(['%s'] * len(fields))})", MOST_PARAMETERS // len(fields)
+    with connection.cursor() as cursor:
+        for start in range(0, len(new), size):
+            batch = new[start : start + size]
+            cursor.execute(
+                f"INSERT INTO {meta.db_table} ({columns}) VALUES {', '.join([row] * len(batch))}",
+                [
+                    field.get_db_prep_save(field.pre_save(one, True), connection)
+                    for one in batch
+                    for field in fields
+                ],
+            )
 
 
 def _check_limit(new: Sequence[Subscription]) -> None:
