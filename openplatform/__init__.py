@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from openplatform.events.catalogue import delete_event_type, put_event_type
     from openplatform.events.erasing import delete_event
     from openplatform.events.publishing import Published, publish, publish_many
-    from openplatform.subscriptions.deliveries import resend
-    from openplatform.subscriptions.jobs import catch_up, progress_of
+    from openplatform.subscriptions.deliveries import batch_retry, resend, retry
+    from openplatform.subscriptions.jobs import catch_up, progress_of, recover, replay_missed
     from openplatform.subscriptions.pulls import PulledDelivery, acknowledge, pull
     from openplatform.subscriptions.subscriptions import (
         create_subscription,
@@ -27,6 +27,7 @@ __all__ = [
     "Published",
     "PulledDelivery",
     "acknowledge",
+    "batch_retry",
     "catch_up",
     "create_app",
     "create_key",
@@ -42,8 +43,11 @@ __all__ = [
     "publish_many",
     "pull",
     "put_event_type",
+    "recover",
     "regenerate_secret",
+    "replay_missed",
     "resend",
+    "retry",
     "revoke_portal_links",
     "send_test",
     "update_app",

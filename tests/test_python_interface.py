@@ -18,6 +18,7 @@ from openplatform.events.filters.index import FilterIndex
 from openplatform.models import App, Skipped
 from openplatform.subscriptions import jobs, subscriptions
 from openplatform.views import GateMixin
+from webhooks.engine.maintenance import cleanup
 from webhooks.engine.maintenance.cleanup import TOMBSTONE_LIFE
 from webhooks.errors import Conflict, Invalid, TooLarge
 from webhooks.models import Delivery, Event
@@ -196,3 +197,24 @@ def test_events_that_were_skipped_just_now_wait_for_a_catch_ups_older_ones():
 
     assert not Delivery.objects.filter(endpoint_id=hook.pk).exists()
     assert Skipped.objects.count() == 1
+
+
+def test_what_failed_or_was_missed_is_sent_again_by_id():
+    hook = openplatform.create_subscription("shop", name="Pulls", transport="pull")
+    openplatform.publish_many([EVENT | {"data": number} for number in range(3)])
+    openplatform.update_subscription(hook, status="disabled")
+    openplatform.publish(**EVENT, data="missed")
+    while cleanup.clean_up():
+        pass
+    openplatform.update_subscription(hook, status="enabled")
+    first, second, _ = Delivery.objects.filter(endpoint_id=hook.pk).values_list("pk", flat=True)
+
+    openplatform.retry(first)
+    assert openplatform.batch_retry([first, second, 2**62]) == 1
+    for start in (openplatform.recover, openplatform.replay_missed):
+        job = start(hook.id, since="2020-01-01T00:00Z")
+        while jobs.advance_a_job():
+            pass
+        assert openplatform.progress_of(job.id).scheduled == 1
+        with pytest.raises(Invalid, match=r"^subscription: "):
+            start(2**62, since="2020-01-01T00:00Z")

@@ -72,6 +72,8 @@ REFUSED = {
         "schema": ["{}", {"type": "text"}, {"const": {1}}, {"title": "\0"}],
     },
     "delete_event": {"event_id": ["none", None]},
+    "retry": {"delivery": [2**62, None]},
+    "batch_retry": {"ids": [[], ["1"], 1, range(1, 102)]},
     "resend": {"delivery": [2**62, None]},
     "catch_up": {"subscription": [2**62], "since": ["soon", "2999-01-01T00:00Z"]},
     "progress_of": {"job": [2**62]},

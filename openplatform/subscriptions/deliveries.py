@@ -10,7 +10,7 @@ from openplatform import lookups
 from openplatform.events import audiences
 from openplatform.models import App, Subscription
 from webhooks import validation
-from webhooks.access import Caller
+from webhooks.access import PLATFORM, Caller
 from webhooks.engine import transitions
 from webhooks.engine.removal import hold_events
 from webhooks.engine.sql import NewDelivery
@@ -41,11 +41,18 @@ def visible_to(caller: Caller) -> QuerySet[Delivery]:
     return deliveries
 
 
-def retry(delivery: Delivery) -> None:
-    row = Delivery.objects.filter(pk=delivery.pk)
-    obstacle = dict(_obstacles(row)).get(delivery.pk, Invalid("id", REMOVED))
+def retry(delivery: Delivery | int) -> None:
+    """Only one that has finally failed."""
+    pk = validation.apply(lookups.delivery, delivery, "delivery").pk
+    row = Delivery.objects.filter(pk=pk)
+    obstacle = dict(_obstacles(row)).get(pk, Invalid("id", REMOVED))
     if obstacle or not transitions.retry(row):
         raise obstacle or Invalid("status", "the delivery is already being retried")
+
+
+def batch_retry(ids: Iterable[int]) -> int:
+    """`retry_many`, among the deliveries of every app."""
+    return retry_many(visible_to(PLATFORM), ids=ids)
 
 
 def retry_many(among: QuerySet[Delivery], *, ids: Iterable[int]) -> int:

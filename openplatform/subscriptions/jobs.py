@@ -60,6 +60,22 @@ def catch_up(subscription: Subscription | int, *, since: datetime | str | None =
         )
 
 
+def recover(
+    subscription: Subscription | int, *, since: datetime | str, until: datetime | str | None = None
+) -> ReplayJob:
+    """Retries every final failure among the events accepted in that span."""
+    row = validation.apply(lookups.subscription, subscription, "subscription")
+    return start_job(row, Kind.RECOVER, since=since, until=until)
+
+
+def replay_missed(
+    subscription: Subscription | int, *, since: datetime | str, until: datetime | str | None = None
+) -> ReplayJob:
+    """Delivers the events of that span that match, and never had a delivery to it."""
+    row = validation.apply(lookups.subscription, subscription, "subscription")
+    return start_job(row, Kind.REPLAY_MISSED, since=since, until=until)
+
+
 def start_job(
     subscription: Subscription,
     kind: ReplayJob.Kind,
