@@ -39,6 +39,9 @@ class Forwarder:
             "secret": generate_secret(),
             "transport": "pull",
             "status": "enabled",
+            # Or the service's defaults could hide events.
+            "events": [],
+            "filter": None,
             "failurePolicy": "tolerant",
             "idleSeconds": IDLE_SECONDS,
         } | fields

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pytest
 from django.apps import apps
+from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, models, transaction
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +17,7 @@ from openplatform.api.subscription_fields import SubscriptionSerializer
 from openplatform.models import App, EventType, Subscription
 from openplatform.pages.subscription_forms import SubscriptionFields
 from openplatform.subscriptions import rules
+from openplatform.subscriptions.defaults import check_defaults
 from webhooks.credentials import MASK
 from webhooks.errors import Conflict, Invalid, NotFound
 from webhooks.taskhooks.registrations import set_webhook
@@ -180,6 +182,34 @@ def test_creating_stores_every_column_that_the_model_declares(monkeypatch):
 
         cursor.execute(f"SELECT added FROM {meta.db_table} WHERE endpoint_ptr_id = %s", [made.pk])
         assert cursor.fetchall() == [(7,)]
+
+
+LOGIN = {"type": "basic", "username": "me", "password": "hush"}
+SIGNED = {"header": "X-Sig", "value": "{{signature}}", "content": "{{body}}"}
+
+
+@pytest.mark.parametrize(
+    ("defaults", "fields", "left"),
+    [
+        ({"headers": {"authorization": "a", "X-A": "b"}}, {"auth": LOGIN}, {"X-A": MASK}),
+        ({"headers": {"x-sig": "a"}}, {"sign_mode": "custom", "signature": SIGNED}, {}),
+        ({"auth": LOGIN}, {"headers": {"Authorization": "a"}}, None),
+        ({"transport": "pull", "idleSeconds": 60}, {}, "push"),
+    ],
+)
+def test_a_default_gives_way_to_what_is_given(settings, defaults, fields, left):
+    settings.OPEN_WEBHOOK_SUBSCRIPTION_DEFAULTS = defaults
+
+    made = openplatform.create_subscription("shop", name="Hook", url=URL, **fields)
+
+    assert getattr(made, next(iter(defaults))) == left
+
+
+def test_defaults_that_clash_with_each_other_are_refused(settings):
+    settings.OPEN_WEBHOOK_SUBSCRIPTION_DEFAULTS = {"headers": {"Authorization": "a"}, "auth": LOGIN}
+
+    with pytest.raises(ImproperlyConfigured, match="authorization is set twice"):
+        check_defaults()
 
 
 def test_a_row_cannot_be_moved_to_another_app(hook):

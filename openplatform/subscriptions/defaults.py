@@ -20,7 +20,17 @@ def subscription_defaults() -> dict[str, Any]:
 
 def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
     """A default gives way where it doesn't suit what is given."""
-    merged = subscription_defaults() | dict(given)
+    defaults = subscription_defaults()
+    if any(given.get(name) for name in ("url", *rules.ONLY_FOR_PUSH)):
+        defaults.pop("transport", None)
+    taken = _headers_set_by(given)
+    if "authorization" in taken:
+        defaults.pop("auth", None)
+    if headers := defaults.get("headers"):
+        defaults["headers"] = {
+            name: one for name, one in headers.items() if name.strip().lower() not in taken
+        }
+    merged = defaults | dict(given)
     unsuited = [*rules.ONLY_FOR_PUSH] if merged.get("transport") == rules.PULL else ["idle_seconds"]
     if merged["sign_mode"] != Subscription.SignMode.CUSTOM:
         unsuited.append("signature")
@@ -32,6 +42,17 @@ def with_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def check_defaults() -> None:
     read(SETTING, _check, {})
+
+
+def _headers_set_by(fields: Mapping[str, Any]) -> list[str]:
+    """In lower case. The fields need not have passed their rules."""
+    headers, signature = fields.get("headers"), fields.get("signature")
+    names = [*headers] if isinstance(headers, Mapping) else []
+    if isinstance(signature, Mapping):
+        names += map(signature.get, ("header", "timestamp_header", "timestampHeader"))
+    if fields.get("auth"):
+        names.append("Authorization")
+    return [name.strip().lower() for name in names if isinstance(name, str)]
 
 
 def _arguments(setting: Any) -> dict[str, Any]:
@@ -53,3 +74,5 @@ def _check(setting: Any) -> None:
         raise ValueError(refusal.worded(camel_case).removeprefix(".")) from None
     if fields.get("sign_mode") == Subscription.SignMode.CUSTOM and not fields.get("signature"):
         raise ValueError("the signMode custom needs a signature")
+    if len(names := _headers_set_by(fields)) > len(set(names)):
+        raise ValueError(f"the header {max(names, key=names.count)} is set twice")

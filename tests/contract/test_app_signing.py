@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from gidgethub import sansio as github
 from slack_sdk.signature import SignatureVerifier
 
+from openplatform.forwarder import Forwarder
 from tests.contract.checks import HOOKS, change, refusal
 from tests.harness.api import EVENT_TYPE, data_of, eventually
 from tests.harness.installation import user_python
@@ -86,13 +87,18 @@ def test_the_receivers_of_stripe_github_shopify_and_slack_change_nothing(app, re
 
 def test_a_platform_that_leaves_svix_sets_defaults_once(make_embedded, receiver):
     defaults = {"signMode": "standard", "bodyTemplate": "{{data}}", "rateLimit": 50}
+    defaults |= {"events": ["cms.*"], "filter": {"never": True}}
     env = {
         "OPEN_WEBHOOK_STANDARD_PREFIXES": "webhook, Svix",
         "OPEN_WEBHOOK_SUBSCRIPTION_DEFAULTS": json.dumps(defaults),
     }
-    app = make_embedded(env).api.make_app()
-    hook = app.subscribe(receiver.url("/svix"))
-    app.subscribe(receiver.url("/own"), signMode="hmacSha256", bodyTemplate=None)
+    stack = make_embedded(env)
+    app, everything = stack.api.make_app(), {"events": [], "filter": None}
+    Forwarder(stack.url, stack.key, {"clientId": app.client_id}, None, print).subscribe()
+    [listening] = app.api.list_all(HOOKS)
+    assert (listening["events"], listening["filter"], listening["signMode"]) == ([], {}, "standard")
+    hook = app.subscribe(receiver.url("/svix"), **everything)
+    app.subscribe(receiver.url("/own"), signMode="hmacSha256", bodyTemplate=None, **everything)
     assert app.subscribe(None, transport="pull")["rateLimit"] is None
     publish_data(app)
 
