@@ -22,6 +22,15 @@ def dumps(value: Any) -> str:
     return _ENCODER.encode(value).decode()
 
 
+def same(one: Any, other: Any) -> bool:
+    """As `==`, except that true is not 1 and false is not 0."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same(one[name], other[name]) for name in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and one == other
+
+
 def children(raw: bytes | msgspec.Raw) -> dict[str, msgspec.Raw] | list[msgspec.Raw] | None:
     """Reads one level, and leaves the rest as bytes. None for what is no object or array."""
     try:

@@ -25,7 +25,7 @@ from openplatform.events.inputs import EVENT_ID_FORMAT
 from openplatform.models import ReplayJob, Subscription
 from openplatform.subscriptions import deliveries, jobs, pulls, subscriptions, unsent
 from openplatform.subscriptions.rules import STATUSES
-from webhooks import explanations
+from webhooks import exact_json, explanations
 from webhooks.access import MANAGE_WEBHOOKS, VIEW_WEBHOOKS
 from webhooks.api.bodies import JsonResponse
 from webhooks.api.fields import Body, Time
@@ -278,7 +278,9 @@ class SubscriptionViewSet(AppApiViewSet):
         )
         read_only = {name for name, field in shown.fields.items() if field.read_only}
         others = self.peek().keys() - read_only - {"status"}
-        return any(not shown.instance or shown.data.get(name) != self.peek()[name] for name in others)
+        return not all(
+            shown.instance and exact_json.same(shown.data.get(name), self.peek()[name]) for name in others
+        )
 
     def _start_job(self, pk: str, kind: ReplayJob.Kind) -> JsonResponse:
         return success({"jobId": jobs.start_job(self._one(pk), kind, **self.arguments(SpanSerializer)).pk})

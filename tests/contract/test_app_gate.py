@@ -106,7 +106,9 @@ def test_a_spent_quota_never_blocks_disabling_or_changing_a_secret(api, receiver
 
 def test_a_spent_quota_lets_no_other_change_ride_along(api, receiver):
     app = api.make_app(quota={"daily": 2})
-    hook = app.subscribe(receiver.url(), events=["cms.*"], headers={"X-Token": "hush"})
+    hook = app.subscribe(
+        receiver.url(), events=["cms.*"], headers={"X-Token": "hush"}, filter={"a": 1}, bodyTemplate=[0]
+    )
     task = app.make_task()
     path, shown = f"{HOOKS}/{hook['id']}", app.subscription(hook["id"])
 
@@ -116,7 +118,14 @@ def test_a_spent_quota_lets_no_other_change_ride_along(api, receiver):
         return app.api.post(f"/a2a/{AGENT}", call)
 
     assert "result" in set_config(receiver.url()).json()
-    for more in ({"name": "New"}, {"url": receiver.url("/new")}, {"headers": {}}, {"unheard": 1}):
+    look_alikes = {"filter": {"a": True}}, {"bodyTemplate": [False]}
+    for more in (
+        {"name": "New"},
+        {"url": receiver.url("/new")},
+        {"headers": {}},
+        {"unheard": 1},
+        *look_alikes,
+    ):
         assert "nothing else" in refusal(app.api.put(path, {"status": "disabled", **more}), 429)
     assert app.subscription(hook["id"]) == shown
     assert set_config(receiver.url("/new")).status_code == 429
