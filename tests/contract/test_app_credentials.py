@@ -1,6 +1,7 @@
 """Basic, OAuth2, mutual TLS and a private CA."""
 
 import base64
+import gzip
 import json
 import time
 from itertools import count
@@ -54,6 +55,17 @@ def test_basic_credentials_are_sent_and_shown_masked(app, receiver):
     assert change(app, hook, auth=None)["auth"] is None
     app.publish()
     assert "Authorization" not in receiver.wait(count=2)[1].headers
+
+
+@pytest.mark.parametrize("stack", ["embedded"], indirect=True)
+def test_a_token_may_come_compressed(app, receiver):
+    token = "x" * 6000
+    reply = Reply(
+        body=gzip.compress(json.dumps({"access_token": token}).encode()), headers={"Content-Encoding": "gzip"}
+    )
+    app.subscribe(receiver.url(), auth=token_server(receiver) | {"tokenUrl": receiver.script("/gzip", reply)})
+    app.publish()
+    assert receiver.wait("/hook")[0].headers["Authorization"] == f"Bearer {token}"
 
 
 def test_many_deliveries_fetch_one_token_in_each_worker(stack, app, receiver):

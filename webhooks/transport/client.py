@@ -44,7 +44,7 @@ def post(
 ) -> Reply:
     """Send once, within `timeout` seconds in all. `hidden` and the URL's secrets are masked in the reply.
 
-    Up to `keeps` bytes of the reply are given unchanged too, as its `content`.
+    Up to `keeps` bytes of the reply are given unmasked too, as its `content`.
     """
     started = time.monotonic()
     request = PreparedRequest()
@@ -56,7 +56,9 @@ def post(
         adapter = _adapter()
         exchange = adapter.send(request, timeout=timeout, identity=identity, keeps=keeps)
         reply = _reply(exchange, (*hidden, *adapter.proxy.credentials) if adapter.proxy else hidden)
-        reply.content = exchange.body[:keeps]
+        if keeps:
+            encoding = exchange.headers.get(b"content-encoding", b"")
+            reply.content = decompressed(exchange.body, encoding, keeps)[0][:keeps]
     except InvalidUrl as error:
         reply = Reply(None, fault=Fault.INVALID_URL, error=f"the URL is invalid: it {error}")
     except Failure as failure:

@@ -41,20 +41,20 @@ def codec_of(content_type: bytes) -> str:
     return _CODECS.get(match[1].decode().lower().replace("-", "_"), UTF_8) if match else UTF_8
 
 
-def decompressed(data: bytes, content_encoding: bytes) -> tuple[bytes, bool]:
-    """Enough of the content for an excerpt, and whether that is all which `data` stands for."""
+def decompressed(data: bytes, content_encoding: bytes, most: int = EXCERPT_BYTES) -> tuple[bytes, bool]:
+    """Its first `most` bytes or so, and whether that is all which `data` stands for."""
     encoding = content_encoding.strip().lower()
     if encoding in (b"gzip", b"x-gzip", b"deflate") and _GZIP_OR_ZLIB_START.match(data):
-        return _inflated(data, _GZIP_OR_ZLIB)
+        return _inflated(data, _GZIP_OR_ZLIB, most)
     if encoding == b"deflate":  # Some servers leave out zlib's wrapping.
-        return _inflated(data, _BARE_DEFLATE)
+        return _inflated(data, _BARE_DEFLATE, most)
     return data, True
 
 
-def _inflated(data: bytes, window: int) -> tuple[bytes, bool]:
+def _inflated(data: bytes, window: int, most: int) -> tuple[bytes, bool]:
     with suppress(zlib.error):
         stream = zlib.decompressobj(window)
-        return stream.decompress(data, EXCERPT_BYTES), stream.eof and not stream.unused_data
+        return stream.decompress(data, most), stream.eof and not stream.unused_data
     # An error takes the output of its call with it. Go again by the byte, to keep what came before.
     stream, content = zlib.decompressobj(window), b""
     with suppress(zlib.error):
