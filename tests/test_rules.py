@@ -38,7 +38,7 @@ APP = {
 SUBSCRIPTION = {
     "name": NAMES,
     "url": [5, None, "", "ftp://127.0.0.1/", "http://a:b@127.0.0.1/", "http://127.0.0.1/\ud800"],
-    "sign_mode": ["rsa", None, ["none"]],
+    "sign_mode": ["rsa", "", ["none"]],
     "events": ["app.test", ["app.tset"], ["*.test"], [5], ["\0"], None],
     "filter": [[], {"a..b": 1}, {"a": {}}, {1: 1}, {"a": float("nan")}, {"a": Decimal("NaN")}, {"a": "\0"}],
     "headers": [[], {"Host": "x"}, {"X-A": 1}, {1: "a"}, {"X-A": "a\nb"}, {"X-Never-Stored": MASK}],

@@ -50,7 +50,7 @@ class SubscriptionSerializer(Body):
     externalId = serializers.CharField(**OPTIONAL, help_text="The platform's own name for it.")
     name = serializers.CharField(max_length=LONGEST_NAME)
     url = EndpointUrl(required=False, allow_null=True, help_text="Required, unless its transport is pull.")
-    signMode = serializers.ChoiceField(Subscription.SignMode.values, required=False)
+    signMode = serializers.ChoiceField(Subscription.SignMode.values, **OPTIONAL)
     events = serializers.ListField(child=serializers.CharField(), max_length=MAX_TOPICS, required=False)
     filter = serializers.DictField(required=False, allow_null=True)
     headers = serializers.DictField(

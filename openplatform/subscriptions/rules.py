@@ -19,6 +19,8 @@ from webhooks.transport import signing
 from webhooks.transport.headers import clean_headers
 from webhooks.validation import Rule, integer, naming, nullable, one_of
 
+Mode = Subscription.SignMode
+
 LONGEST_EXTERNAL_ID = 255
 MAX_CONCURRENCY = 10_000
 MAX_RATE_LIMIT = 100_000
@@ -33,7 +35,7 @@ FIELDS: dict[str, Rule] = {
     "name": validation.text(validation.LONGEST_NAME),
     "url": lambda value: "" if value in (None, "") else validation.url(value),
     "external_id": nullable(lambda value: validation.text(LONGEST_EXTERNAL_ID)(as_client_id(value))),
-    "sign_mode": one_of(Subscription.SignMode.values),
+    "sign_mode": lambda value: one_of(Mode.values)(Mode.HMAC if value is None else value),
     "events": catalogue.checked_topics,
     "filter": checked_filter,
     # The rest of its rule needs the stored values: see `unmasked_headers`.
@@ -86,7 +88,7 @@ def check_together(subscription: Subscription) -> None:
     urls = subscription.masked_url, (subscription.auth or {}).get("token_url", "")
     if subscription.tls and not any(url.startswith("https:") for url in urls):
         raise Invalid("tls", "needs an https:// URL")
-    if subscription.sign_mode != Subscription.SignMode.CUSTOM:
+    if subscription.sign_mode != Mode.CUSTOM:
         if subscription.signature:
             raise Invalid("signature", "is only for the {} custom", mentions=["sign_mode"])
     elif not subscription.signature:

@@ -155,7 +155,8 @@ def test_an_overlap_needs_a_header_with_room_for_two_signatures(app, receiver):
     new = data_of(app.api.post(path, {"overlapSeconds": 60}))["secret"]
     app.publish()
     assert all(stripe_accepts(receiver.wait()[0], secret) for secret in (hook["secret"], new))
-    assert change(app, hook, signMode="hmacSha256")["signature"] is None
+    plain = change(app, hook, signMode=None)
+    assert (plain["signMode"], plain["signature"]) == ("hmacSha256", None)
 
 
 def test_each_attempt_uses_the_current_template_and_too_large_a_body_disables_nothing(app, receiver):
