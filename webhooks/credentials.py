@@ -1,9 +1,9 @@
 """An endpoint's secrets, and their encrypted form.
 
 That form is one Fernet token, or several with spaces between them. Replacing a secret that cannot be
-decrypted adds a token and keeps the old one, so whatever else it held comes back if its key does. A token that
-holds any of `_LABELLED` has their names before it, as in `auth,headers:gAAAA`, so that it is known what a lost
-key took with it.
+decrypted adds a token and keeps the old one, so whatever else it held comes back if its key does.
+A token that holds any of `_LABELLED` has their names before it, as in `auth,headers:gAAAA`, so that it is
+known what a lost key took with it.
 """
 
 import hashlib

@@ -25,7 +25,7 @@ class Identity(NamedTuple):
     ca_certificate: str = ""
 
 
-# Loading every CA would cost each identity 30 ms and a megabyte. These contexts have only the system's folder,
+# Loading every CA would cost each identity 30 ms and a megabyte. These have only the system's folder,
 # which is read as needed, and the operator's own files, until a certificate is refused: see `trust_the_rest`.
 lean_contexts: WeakSet[ssl.SSLContext] = WeakSet()
 
