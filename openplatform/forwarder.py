@@ -34,7 +34,7 @@ class Forwarder:
         """`fields` are those of the subscription."""
         self._url = f"{url.rstrip('/')}/api/app-webhooks"
         self._key, self._forward_to, self._write = key, forward_to, write
-        self._fields = {
+        self._fields: dict[str, Any] = {
             "name": f"listen on {socket.gethostname()}"[:200],
             "secret": generate_secret(),
             "transport": "pull",
