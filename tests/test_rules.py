@@ -7,7 +7,8 @@ from decimal import Decimal
 
 import pytest
 from django.apps import apps
-from django.db import transaction
+from django.core.exceptions import ImproperlyConfigured
+from django.db import connection, models, transaction
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +17,7 @@ from openplatform.api.subscription_fields import SubscriptionSerializer
 from openplatform.models import App, EventType, Subscription
 from openplatform.pages.subscription_forms import SubscriptionFields
 from openplatform.subscriptions import rules
+from openplatform.subscriptions.defaults import check_defaults
 from webhooks.credentials import MASK
 from webhooks.errors import Conflict, Invalid, NotFound
 from webhooks.taskhooks.registrations import set_webhook
@@ -36,7 +38,7 @@ APP = {
 SUBSCRIPTION = {
     "name": NAMES,
     "url": [5, None, "", "ftp://127.0.0.1/", "http://a:b@127.0.0.1/", "http://127.0.0.1/\ud800"],
-    "sign_mode": ["rsa", None, ["none"]],
+    "sign_mode": ["rsa", "", ["none"]],
     "events": ["app.test", ["app.tset"], ["*.test"], [5], ["\0"], None],
     "filter": [[], {"a..b": 1}, {"a": {}}, {1: 1}, {"a": float("nan")}, {"a": Decimal("NaN")}, {"a": "\0"}],
     "headers": [[], {"Host": "x"}, {"X-A": 1}, {1: "a"}, {"X-A": "a\nb"}, {"X-Never-Stored": MASK}],
@@ -72,6 +74,8 @@ REFUSED = {
         "schema": ["{}", {"type": "text"}, {"const": {1}}, {"title": "\0"}],
     },
     "delete_event": {"event_id": ["none", None]},
+    "retry": {"delivery": [2**62, None]},
+    "batch_retry": {"ids": [[], ["1"], 1, range(1, 102)]},
     "resend": {"delivery": [2**62, None]},
     "catch_up": {"subscription": [2**62], "since": ["soon", "2999-01-01T00:00Z"]},
     "progress_of": {"job": [2**62]},
@@ -162,6 +166,50 @@ def test_what_is_stored_reads_back_under_the_same_names():
     assert {name: getattr(changed, name) for name in fields} == fields
     assert (changed.name, changed.client_id, changed.headers) == ("New", "42", {"X-A": MASK})
     assert changed.secret == made.secret != openplatform.regenerate_secret(made)
+
+
+def test_creating_stores_every_column_that_the_model_declares(monkeypatch):
+    added = models.IntegerField(null=True)
+    added.set_attributes_from_name("added")
+    meta = Subscription._meta
+    connection.check_constraints()  # PostgreSQL alters no table while some are pending.
+    with connection.cursor() as cursor:
+        cursor.execute(f"ALTER TABLE {meta.db_table} ADD COLUMN added integer")
+        monkeypatch.setattr(Subscription, "added", 7, raising=False)
+        monkeypatch.setattr(meta, "local_concrete_fields", (*meta.local_concrete_fields, added))
+
+        made = openplatform.create_subscription("shop", name="Hook", url=URL)
+
+        cursor.execute(f"SELECT added FROM {meta.db_table} WHERE endpoint_ptr_id = %s", [made.pk])
+        assert cursor.fetchall() == [(7,)]
+
+
+LOGIN = {"type": "basic", "username": "me", "password": "hush"}
+SIGNED = {"header": "X-Sig", "value": "{{signature}}", "content": "{{body}}"}
+
+
+@pytest.mark.parametrize(
+    ("defaults", "fields", "left"),
+    [
+        ({"headers": {"authorization": "a", "X-A": "b"}}, {"auth": LOGIN}, {"X-A": MASK}),
+        ({"headers": {"x-sig": "a"}}, {"sign_mode": "custom", "signature": SIGNED}, {}),
+        ({"auth": LOGIN}, {"headers": {"Authorization": "a"}}, None),
+        ({"transport": "pull", "idleSeconds": 60}, {}, "push"),
+    ],
+)
+def test_a_default_gives_way_to_what_is_given(settings, defaults, fields, left):
+    settings.OPEN_WEBHOOK_SUBSCRIPTION_DEFAULTS = defaults
+
+    made = openplatform.create_subscription("shop", name="Hook", url=URL, **fields)
+
+    assert getattr(made, next(iter(defaults))) == left
+
+
+def test_defaults_that_clash_with_each_other_are_refused(settings):
+    settings.OPEN_WEBHOOK_SUBSCRIPTION_DEFAULTS = {"headers": {"Authorization": "a"}, "auth": LOGIN}
+
+    with pytest.raises(ImproperlyConfigured, match="authorization is set twice"):
+        check_defaults()
 
 
 def test_a_row_cannot_be_moved_to_another_app(hook):

@@ -1,5 +1,7 @@
 """The `requests` adapter that every delivery is sent through."""
 
+import ssl
+
 import gevent
 from requests import PreparedRequest
 from requests.adapters import BaseAdapter
@@ -9,8 +11,9 @@ from webhooks.transport.decoding import ACCEPTED_ENCODINGS
 from webhooks.transport.exchange import Exchange, Stage
 from webhooks.transport.pool import Pool
 from webhooks.transport.proxy import Proxy
+from webhooks.transport.proxy_check import ProxyCheck, Watch
 from webhooks.transport.reply import EXCERPT_BYTES, Failure, Fault
-from webhooks.transport.tls import Identity, tls_context
+from webhooks.transport.tls import Identity, lean_contexts, tls_context, trust_the_rest
 from webhooks.transport.urls import Target, parse_url
 
 DEFAULT_HEADERS = {"User-Agent": "Hooklane", "Accept": "*/*", "Accept-Encoding": ACCEPTED_ENCODINGS}
@@ -22,10 +25,13 @@ _DEFAULT_LINES = [(f"\n{name.lower()}:", f"\r\n{name}: {value}") for name, value
 class WebhookAdapter(BaseAdapter):
     """Used without a Session, so that no redirect, cookie, proxy variable or .netrc has any effect."""
 
-    def __init__(self, *, ca_bundle: str, most_idle: int, proxy: Proxy | None) -> None:
+    def __init__(
+        self, *, ca_bundle: str, most_idle: int, proxy: Proxy | None, longest_timeout: float
+    ) -> None:
         super().__init__()
         self.pool = Pool(most_idle)
         self.proxy = proxy
+        self._proxy_check = ProxyCheck(proxy.origin, longest_timeout / 2) if proxy else None
         self._ca_bundle = ca_bundle
 
     def send(  # type: ignore[override]
@@ -38,6 +44,7 @@ class WebhookAdapter(BaseAdapter):
         scheme, host, port, _ = target.origin
         tls = tls_context(self._ca_bundle, identity) if scheme == "https" else None
         proxy = None
+        watch = Watch(self._proxy_check, timeout) if self._proxy_check else None
         deadline = gevent.Timeout(timeout)
         deadline.start()
         try:
@@ -45,7 +52,11 @@ class WebhookAdapter(BaseAdapter):
                 exchange.stage = Stage.RESOLVING
                 proxy = self.proxy if self.proxy.takes(target.origin) else None
             exchange.request_head = _head(request, target, len(body), None if tls else proxy)
-            self.pool.carry(Route(host, port, tls, proxy), exchange)
+            route = Route(host, port, tls, proxy)
+            if identity and tls in lean_contexts:
+                self._carry_with_few_cas(route, exchange)
+            else:
+                self.pool.carry(route, exchange)
         except (gevent.Timeout, Failure, OSError) as error:
             if isinstance(error, gevent.Timeout) and error is not deadline:
                 raise
@@ -54,12 +65,22 @@ class WebhookAdapter(BaseAdapter):
             error.__traceback__ = None
         finally:
             deadline.close()
-        if proxy:
-            proxy.review(exchange)
+            if watch:
+                watch.close()
+        if proxy and watch:
+            proxy.review(exchange, watch.found_it_frozen)
         return exchange
 
     def close(self) -> None:
         self.pool.close_idle(0)
+
+    def _carry_with_few_cas(self, route: Route, exchange: Exchange) -> None:
+        try:
+            self.pool.carry(route, exchange)
+        except ssl.SSLCertVerificationError:
+            assert route.tls
+            trust_the_rest(route.tls, self._ca_bundle)
+            self.pool.carry(route, exchange)
 
 
 def _failure(error: gevent.Timeout | Failure | OSError, exchange: Exchange) -> Failure:
