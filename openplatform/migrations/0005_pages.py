@@ -62,4 +62,9 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.AddField(
+            model_name="replayjob",
+            name="with_tests",
+            field=models.BooleanField(db_default=True, default=True),
+        ),
     ]

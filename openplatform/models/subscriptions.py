@@ -184,6 +184,8 @@ class ReplayJob(models.Model):
     since = models.DateTimeField()
     until = models.DateTimeField()
     began_before_history = models.BooleanField()
+    # Whether it retries failed tests too.
+    with_tests = models.BooleanField(default=True, db_default=True)
     # The last delivery (recover) or event (replay-missed) that it has dealt with.
     cursor = models.BigIntegerField(default=0)
     cursor_time = models.DateTimeField(null=True)

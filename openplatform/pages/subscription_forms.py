@@ -145,13 +145,16 @@ class EditSubscriptionForm(SubscriptionFields, EditForm):
         return values_of(row)
 
 
+def so_many(events: int, is_exact: bool) -> str:
+    return f"{'' if is_exact else 'up to '}{counted(events, 'event')}"
+
+
 class CatchUpForm(OperationForm):
     kind = ReplayJob.Kind.CATCH_UP
     since = TimeField(required=False, help_text="Empty means all that is kept since it was created.")
 
     def forecast(self) -> str:
-        count, is_exact = replays.would_send(self.row, self.kind)
-        return f"With no span given, this sends {'' if is_exact else 'up to '}{counted(count, 'event')}."
+        return f"With no span given, this sends {so_many(*replays.would_send(self.row, self.kind))}."
 
 
 class RecoverForm(CatchUpForm):

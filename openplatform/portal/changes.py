@@ -8,11 +8,12 @@ from django.http import HttpResponse, HttpResponseRedirect
 
 from openplatform.access import allowances, portal_history
 from openplatform.models import Subscription
+from openplatform.pages.subscription_forms import so_many
 from openplatform.portal import reading, snippets
 from openplatform.portal.forms import EditEndpointForm, EndpointFields, NewEndpointForm, RotateForm
 from openplatform.portal.paging import ROWS
 from openplatform.portal.visits import Visit, page
-from openplatform.subscriptions import deliveries, jobs, previews, subscriptions
+from openplatform.subscriptions import deliveries, jobs, previews, replays, subscriptions
 from webhooks.db import clock
 from webhooks.errors import Invalid, RateLimited, Refusal
 from webhooks.pages import display
@@ -124,9 +125,26 @@ def test(visit: Visit, pk: int) -> HttpResponse:
 def catch_up(visit: Visit, pk: int) -> HttpResponse:
     def act() -> Answer:
         _allow_sends(visit, 1)
-        if jobs.make_up_for_all(row).kind == jobs.Kind.RECOVER:
-            return _noted(visit, row, "What has failed is being tried again.")
+        jobs.catch_up(row)
         return _noted(visit, row, "It is enabled, and is catching up.")
+
+    row = reading.endpoint(visit, pk)
+    if visit.request.method == "POST":
+        return visit.follow(visit.submit(act))
+    note = (
+        f"This sends {so_many(*replays.would_send(row, jobs.Kind.CATCH_UP))}: those that failed, and those "
+        "that match its settings now and were never sent to it."
+    )
+    button = "Catch up" if row.status == Subscription.Status.ENABLED else "Enable and catch up"
+    return _ask(visit, OperationForm(None, row=row, initial={}), f"Catch up {row}?", button, note=note)
+
+
+@page("endpoints", changes=True)
+def retry(visit: Visit, pk: int) -> HttpResponse:
+    def act() -> Answer:
+        _allow_sends(visit, 1)
+        jobs.retry_failures(row)
+        return _noted(visit, row, "What has failed is being tried again.")
 
     row = reading.endpoint(visit, pk)
     return _at_a_press(visit, act, visit.url("endpoint", pk))

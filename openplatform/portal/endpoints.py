@@ -22,6 +22,12 @@ from webhooks.validation import typed_id
 
 LATEST, RECENT = 10, 200
 JOB_SHOWN_SECONDS = 3600
+# While it runs, and once it has ended.
+JOB_TITLES: dict[str, tuple[str, str]] = {
+    ReplayJob.Kind.CATCH_UP: ("Catching up", "Caught up"),
+    ReplayJob.Kind.RECOVER: ("Retrying what failed", "Retried what failed"),
+    ReplayJob.Kind.REPLAY_MISSED: ("Sending missed events", "Sent missed events"),
+}
 
 
 @page("endpoints")
@@ -57,6 +63,8 @@ def endpoint(visit: Visit, pk: int) -> HttpResponse:
             "text": explanations.of_delivery(sent).text,
         },
         job=job,
+        has_a_gap=jobs.has_a_gap(row, row.created_at),
+        enabled_at=display.brief_time(row.enabled_at),
         is_live=reading.is_live([*latest, sent] if sent else latest) or bool(job and job["is_running"]),
         examples=sorted(
             examples, key=lambda code: (code.startswith("app."), not catalogue.covers(row.events, code))
@@ -118,4 +126,10 @@ def _latest_job(row: Subscription) -> dict[str, Any] | None:
     is_running = progress.status == ReplayJob.Status.RUNNING
     if not is_running and aware(job.updated_at).timestamp() < clock.unix_time() - JOB_SHOWN_SECONDS:
         return None
-    return progress._asdict() | {"is_running": is_running, "ended": progress.succeeded + progress.failed}
+    doing, done = JOB_TITLES[job.kind]
+    titles: dict[str, str] = {ReplayJob.Status.RUNNING: doing, ReplayJob.Status.COMPLETED: done}
+    return progress._asdict() | {
+        "title": titles.get(progress.status, f"{doing} has stopped"),
+        "is_running": is_running,
+        "ended": progress.succeeded + progress.failed,
+    }

@@ -93,10 +93,8 @@ def event(visit: Visit, event_id: str) -> HttpResponse:
         page=sent,
         deliveries=reading.listed(visit, sent.rows),
         is_live=reading.is_live(sent.rows),
-        left_out=[
-            (one, visit.url("endpoint", one.pk), unsent.why_not_to(one, row).text)
-            for one in left_out[:MOST_ENDPOINTS]
-        ],
+        left_out=[(one, unsent.why_not_to(one, row)) for one in left_out[:MOST_ENDPOINTS]],
+        cured_by_catching_up=unsent.CURED_BY_CATCHING_UP,
         left_out_count=left_out.count(),
         document=display.document(bytes(row.body)),
     )

@@ -12,6 +12,7 @@ _PAGES = {
     "endpoints/<int:pk>/edit": changes.edit,
     "endpoints/<int:pk>/test": changes.test,
     "endpoints/<int:pk>/catch-up": changes.catch_up,
+    "endpoints/<int:pk>/retry": changes.retry,
     "endpoints/<int:pk>/rotate": changes.rotate,
     "endpoints/<int:pk>/disable": changes.disable,
     "endpoints/<int:pk>/delete": changes.delete,

@@ -55,9 +55,26 @@ def catch_up(subscription: Subscription | int, *, since: datetime | str | None =
     with transaction.atomic():
         if row.status != Subscription.Status.ENABLED:
             row = subscriptions.update_subscription(row, status=Subscription.Status.ENABLED)
-        return start_job(
-            row, Kind.CATCH_UP, since=min(row.created_at, clock.now()) if since is None else since
-        )
+        since = min(row.created_at, clock.now()) if since is None else since
+        return start_job(row, Kind.CATCH_UP, since=since, with_tests=False)
+
+
+def retry_failures(subscription: Subscription, *, since: datetime | None = None) -> ReplayJob:
+    """Half of a catch-up: it sends no test, and no event that matches only since an edit."""
+    since = since or min(subscription.created_at, clock.now())
+    return start_job(subscription, Kind.RECOVER, since=since, with_tests=False)
+
+
+def has_a_gap(subscription: Subscription, since: datetime) -> bool:
+    """Whether it has been disabled since then, within the history that is kept, and has not caught up."""
+    if subscription.status != Subscription.Status.ENABLED:
+        return True
+    if not subscription.enabled_at or subscription.enabled_at < since or _is_pruned(subscription.enabled_at):
+        return False
+    caught_up = subscription.jobs.filter(
+        kind=Kind.CATCH_UP, times_enabled=subscription.times_enabled, since__lte=since
+    )
+    return not caught_up.exclude(status=Status.FAILED).exists()
 
 
 def start_job(
@@ -66,12 +83,12 @@ def start_job(
     *,
     since: datetime | str,
     until: datetime | str | None = None,
+    with_tests: bool = True,
 ) -> ReplayJob:
     now = clock.now()
     since, until = checked_span(since, until, now)
     if subscription.status != Subscription.Status.ENABLED:
         raise Invalid("status", "the subscription is disabled; enable it first")
-    retention = timedelta(days=conf().retention_days)
     job = ReplayJob.objects.create(
         subscription=subscription,
         kind=kind,
@@ -80,7 +97,8 @@ def start_job(
         since=since,
         until=min(until or now, now),
         created_at=now,
-        began_before_history=bool(retention) and since < now - retention,
+        began_before_history=_is_pruned(since),
+        with_tests=with_tests,
     )
     wake_on_commit(CHORE)
     return job
@@ -94,11 +112,9 @@ def checked_span(since: Any, until: Any, now: datetime) -> tuple[datetime, datet
     return since, until
 
 
-def make_up_for_all(subscription: Subscription) -> ReplayJob:
-    """One that is enabled has missed only its failures, though an edit may have made old events match."""
-    if subscription.status == Subscription.Status.ENABLED:
-        return start_job(subscription, Kind.RECOVER, since=subscription.created_at)
-    return catch_up(subscription)
+def _is_pruned(moment: datetime) -> bool:
+    retention = timedelta(days=conf().retention_days)
+    return bool(retention) and moment < clock.now() - retention
 
 
 def progress_of(job: ReplayJob | int) -> Progress:

@@ -45,7 +45,7 @@ def recover_a_batch(job: ReplayJob) -> bool:
             "pk", flat=True
         )
     )
-    chosen = _failures(job.subscription, job.kind).filter(
+    chosen = _failures(job.subscription, with_tests=job.with_tests).filter(
         # Not what an earlier job has retried, and has failed again since this one began.
         Q(job_id=None) | Q(finished_at__lte=job.created_at) | Q(unsent_reason=DISABLED),
         pk__in=[pk for pk in batch if batch[pk] in events],
@@ -105,7 +105,7 @@ def would_send(subscription: Subscription, kind: str) -> tuple[int, bool]:
     if kind != ReplayJob.Kind.REPLAY_MISSED:
         withdrawn = audiences.withdrawn(subscription.tenant_id)
         count = (
-            _failures(subscription, kind)
+            _failures(subscription, with_tests=kind == ReplayJob.Kind.RECOVER)
             .filter(event__created_at__gte=since)
             .exclude(event__audience__in=withdrawn)
             .count()
@@ -127,14 +127,14 @@ def would_send(subscription: Subscription, kind: str) -> tuple[int, bool]:
     return count + total, not subscription.filter
 
 
-def _failures(subscription: Subscription, kind: str) -> QuerySet[Delivery]:
+def _failures(subscription: Subscription, *, with_tests: bool) -> QuerySet[Delivery]:
     """Not those whose event has been resent."""
     its = Delivery.objects.filter(endpoint_id=subscription.pk)
     resent = its.filter(
         Q(pk__gt=OuterRef("pk")) | ~Q(state=Delivery.State.FAILED), event_id=OuterRef("event_id")
     )
     failures = its.filter(~Exists(resent), Delivery.in_state(Delivery.State.FAILED))
-    return failures.filter(is_test=False) if kind == ReplayJob.Kind.CATCH_UP else failures
+    return failures if with_tests else failures.filter(is_test=False)
 
 
 def _never_sent(subscription: Subscription, event_ids: set[int]) -> set[int]:

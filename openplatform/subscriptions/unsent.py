@@ -10,6 +10,9 @@ from webhooks.access import Caller
 from webhooks.explanations import Explanation
 from webhooks.models import Event, Task
 
+# The reasons for which catching up would send it.
+CURED_BY_CATCHING_UP = ("missed", "disabled")
+
 
 def left_out(caller: Caller, event: Event) -> QuerySet[Subscription]:
     """Those that have no delivery of it, among the apps that it may have been for."""

@@ -1,8 +1,47 @@
 """Each button sends what it says, and no more."""
 
-from tests.contract.checks import change, on_embedded
-from tests.harness.api import EVENT_TYPE, eventually
+import re
+
+from tests.contract.checks import HOOKS, change, on_embedded, run_job
+from tests.harness.api import EVENT_TYPE, data_of, eventually
 from tests.harness.receiver import Reply
+
+
+def press_the_banners_button(portal, path):
+    action = re.search(f'action="[^"]*({path}/[^"]*)">.*id="catch-up"', portal.get(path).text)[1]
+    portal.send(action, portal.form())
+
+
+@on_embedded
+def test_an_endpoint_that_was_enabled_elsewhere_is_offered_what_it_missed(app, portal, receiver):
+    hook = app.subscribe(receiver.script("/hook", 404, 200))
+    path, failed = f"endpoints/{hook['id']}", app.publish()
+    app.wait_for_deliveries(status="failed")
+    change(app, hook, status="disabled")
+    missed = app.publish()
+    change(app, hook, status="enabled")
+    assert f"{path}/catch-up" in portal.get(f"events/{missed}").text
+    assert "This sends 2 events" in portal.get(f"{path}/catch-up").text
+
+    press_the_banners_button(portal, path)
+
+    eventually(lambda: "Caught up:</strong> 2 of 2" in portal.get(path).text)
+    assert {one["eventId"] for one in app.deliveries(status="success")} == {failed, missed}
+    assert "It was disabled until" not in portal.get(path).text
+
+
+def test_retrying_what_failed_leaves_the_tests_that_recover_retries(app, portal, receiver):
+    hook = app.subscribe(receiver.script("/hook", 404, 404, 200))
+    path = f"endpoints/{hook['id']}"
+    test = data_of(app.api.post(f"{HOOKS}/{hook['id']}/test"))["deliveryId"]
+    app.publish()
+    app.wait_for_deliveries(2, "failed")
+
+    press_the_banners_button(portal, path)
+
+    eventually(lambda: "Retried what failed:</strong> 1 of 1" in portal.get(path).text)
+    assert [one["id"] for one in app.deliveries(status="failed")] == [test]
+    assert run_job(app, hook, "recover")["succeeded"] == 1
 
 
 @on_embedded
@@ -13,9 +52,9 @@ def test_retrying_what_failed_sends_no_event_that_matches_only_since_an_edit(app
     change(app, hook, filter={})
     path = f"endpoints/{hook['id']}"
 
-    portal.send(f"{path}/catch-up", portal.form())
+    press_the_banners_button(portal, path)
 
-    eventually(lambda: "Caught up" in portal.get(path).text)
+    eventually(lambda: "Retried what failed" in portal.get(path).text)
     assert [(one["eventId"], one["status"]) for one in app.deliveries()] == [(failed, "success")]
     assert "The receiver ran into an error of its own" in portal.get("").text
 
