@@ -12,9 +12,9 @@ from django.utils import timezone
 from django.utils.text import capfirst
 
 from openplatform.admin import health, search
-from openplatform.admin.shared import SpanForm
 from openplatform.events import catalogue
 from openplatform.models import App, EventType, Subscription
+from openplatform.pages.subscription_forms import so_many
 from openplatform.subscriptions import incidents
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Pages, Table
@@ -23,13 +23,25 @@ from webhooks.engine import endpoints
 from webhooks.engine.monitoring import status
 from webhooks.models import Dashboard, Event
 from webhooks.pages import chart, display
+from webhooks.pages.forms import OperationForm, TimeField
 from webhooks.wording import counted
 
 # The history needs a row to be about.
 ALL_DELIVERY = Dashboard(pk=1)
 
 
-class RestoreForm(SpanForm):
+class RestoreForm(OperationForm):
+    since = TimeField(required=False, help_text="Empty means all that is kept.")
+    until = TimeField(required=False, help_text="Empty means now.")
+
+    def forecast(self) -> str:
+        count, events, is_exact = incidents.forecast()
+        to_whom = f" to the first {incidents.MOST_FORECAST} alone" if count > incidents.MOST_FORECAST else ""
+        return (
+            f"With no span given, this restores {counted(count, 'subscription')}, "
+            f"and sends {so_many(events, is_exact)}{to_whom}."
+        )
+
     def preview(self) -> Table:
         since = timezone.now() - timedelta(days=30)
         latest = incidents.auto_disabled(since).select_related("app").order_by("-auto_disabled_at")[:50]
@@ -111,8 +123,8 @@ class DashboardPages(Pages):
     @operation(
         "Restore auto-disabled",
         form=RestoreForm,
-        note="Catches up each subscription that was auto-disabled in this span, or had a final failure: "
-        "enables it, retries what has failed since then, and delivers the events that it missed.",
+        note="For each subscription that was auto-disabled in this span, or had a final failure: enables it, "
+        "retries what has failed since then, and delivers the events that it missed while disabled.",
         for_list=True,
     )
     def restore(self, request: HttpRequest, **span: Any) -> Done:
@@ -120,8 +132,8 @@ class DashboardPages(Pages):
             raise PermissionDenied
         restored = incidents.restore(**span)
         LogEntry.objects.log_actions(request.user.pk, restored, CHANGE, "Restored after an incident.")  # type: ignore[arg-type]
-        count, since = counted(len(restored), "subscription"), display.exact_time(span["since"])
-        return self._noted(request, f"Restored {count}, from {since}.")
+        since = display.exact_time(span["since"]) if span["since"] else "all that is kept"
+        return self._noted(request, f"Restored {counted(len(restored), 'subscription')}, from {since}.")
 
     def _noted(self, request: HttpRequest, message: str) -> Done:
         self.log_change(request, ALL_DELIVERY, message)

@@ -1,6 +1,7 @@
 """A job's batches: failures to retry, and events that never had a delivery."""
 
 from collections import Counter
+from datetime import datetime
 
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Length
@@ -100,17 +101,25 @@ def deliver_missed(job: ReplayJob, events: QuerySet[Event]) -> None:
 
 
 def would_send(subscription: Subscription, kind: str) -> tuple[int, bool]:
-    """From its creation on. Also returns whether that is exact: a filter is tried only on so many."""
-    count, since = 0, subscription.created_at
-    if kind != ReplayJob.Kind.REPLAY_MISSED:
-        withdrawn = audiences.withdrawn(subscription.tenant_id)
-        count = (
-            _failures(subscription, with_tests=kind == ReplayJob.Kind.RECOVER)
-            .filter(event__created_at__gte=since)
-            .exclude(event__audience__in=withdrawn)
-            .count()
-        )
-    if kind == ReplayJob.Kind.RECOVER:
+    """`count_to_send` for a job of this kind, from the subscription's creation on."""
+    return count_to_send(
+        subscription,
+        subscription.created_at,
+        failed=kind != ReplayJob.Kind.REPLAY_MISSED,
+        missed=kind != ReplayJob.Kind.RECOVER,
+        with_tests=kind == ReplayJob.Kind.RECOVER,
+    )
+
+
+def count_to_send(
+    subscription: Subscription, since: datetime, *, failed: bool, missed: bool, with_tests: bool = False
+) -> tuple[int, bool]:
+    """Also returns whether that is exact: a filter is tried only on so many."""
+    count = 0
+    if failed:
+        failures = _failures(subscription, with_tests=with_tests).filter(event__created_at__gte=since)
+        count = failures.exclude(event__audience__in=audiences.withdrawn(subscription.tenant_id)).count()
+    if not missed:
         return count, True
     codes = [
         code
@@ -118,12 +127,12 @@ def would_send(subscription: Subscription, kind: str) -> tuple[int, bool]:
         if catalogue.covers(subscription.events, code)
     ]
     sent = Delivery.objects.filter(event_id=OuterRef("pk"), endpoint_id=subscription.pk)
-    missed = audiences.events_for(subscription.tenant_id).filter(
+    unsent = audiences.events_for(subscription.tenant_id).filter(
         ~Exists(sent), created_at__gte=since, type__in=codes
     )
-    total = missed.count()
+    total = unsent.count()
     if subscription.filter and total <= BATCH:
-        return count + len(_matching(subscription, dict(missed.values_list("pk", "type")))), True
+        return count + len(_matching(subscription, dict(unsent.values_list("pk", "type")))), True
     return count + total, not subscription.filter
 
 

@@ -50,9 +50,12 @@ def test_restoring_loses_no_event_of_two_outages_or_of_those_published_meanwhile
     stack = make_procfile()
     app, other = stack.api.make_app(), stack.api.make_app()
     twice = app.subscribe(receiver.script("/twice", 404))
-    other.subscribe(receiver.script("/once", 404))
-    events, failed_alone = [], other.publish()
+    once = other.subscribe(receiver.script("/once", 404), filter={"n": 1})
+    events, (_, failed_alone) = [], other.publish_many([{"n": 0}, {"n": 1}])
+    change(other, once, filter={})
     for _ in range(2):
+        # The first outage ends up two days back.
+        backdate(stack, app, twice, timedelta(days=2))
         change(app, twice, status="enabled")
         events += app.publish_many(range(5))
         eventually(lambda: app.subscription(twice["id"])["autoDisabledAt"])
@@ -70,7 +73,8 @@ def test_restoring_loses_no_event_of_two_outages_or_of_those_published_meanwhile
 
     with Operator(stack.url) as operator, ThreadPoolExecutor() as threads:
         operator.log_in(*stack.operator)
-        form = operator.form("webhooks/dashboard/restore/") | {"since": "2020-01-01T00:00"}
+        assert "restores 2 subscriptions, and sends 21 events" in operator.read("webhooks/dashboard/restore/")
+        form = operator.form("webhooks/dashboard/restore/")
         publishers = [threads.submit(publish_meanwhile) for _ in range(2)]
         reply = operator.send("webhooks/dashboard/restore/", form)
         is_restored.set()
@@ -78,7 +82,9 @@ def test_restoring_loses_no_event_of_two_outages_or_of_those_published_meanwhile
     assert [publisher.exception() for publisher in publishers] == [None, None]
     assert "Restored 2 subscriptions" in reply.text
     assert sorted(row["eventId"] for row in app.wait_for_deliveries(len(events))) == sorted(events)
-    assert other.wait_for_deliveries()[0]["eventId"] == failed_alone
+    eventually(lambda: not stack.query("SELECT id FROM openplatform_replayjob WHERE status = 'running'"))
+    other.wait_for_deliveries()
+    assert [row["eventId"] for row in other.deliveries()] == [failed_alone]
 
 
 @on_procfile
