@@ -71,7 +71,7 @@ def endpoint(visit: Visit, pk: int) -> HttpResponse:
         ),
         settings=settings_shown(row, but=("name", "url", "external_id")),
         overlap_ends=row.overlap_ends_at and display.brief_time(row.overlap_ends_at),
-        disabled_at=display.brief_time(row.auto_disabled_at or row.updated_at),
+        disabled_at=display.brief_time(row.auto_disabled_at or row.disabled_at),
         snippets=snippets.for_endpoint(row),
     )
 

@@ -72,3 +72,16 @@ def test_sending_a_tasks_retry_now_sends_it_once(stack, app, portal, receiver):
     assert "hx-trigger" in page.text
     receiver.release()
     assert task.wait_for_deliveries(webhook["webhook_id"]) == task.deliveries(webhook["webhook_id"])
+
+
+@on_embedded
+def test_a_disabled_endpoint_gives_the_time_of_that_and_blames_nobody(api, app, portal, receiver):
+    hook = app.subscribe(receiver.url())
+    disabled = data_of(api.put(f"{HOOKS}/{hook['id']}", {"status": "disabled"}))
+    before = re.search("Disabled on <time datetime=[^ ]*", portal.get(f"endpoints/{hook['id']}").text)[0]
+    change(app, hook, name="Edited since")
+
+    page = portal.get(f"endpoints/{hook['id']}").text
+
+    assert disabled["updatedAt"][:19] in before
+    assert (before in page, "by you" in page) == (True, False)

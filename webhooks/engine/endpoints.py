@@ -32,6 +32,7 @@ def disable(endpoints: QuerySet[Endpoint], *, automatically: bool = False) -> No
     now = clock.now()
     endpoints.filter(status=Endpoint.Status.ENABLED).update(
         status=Endpoint.Status.DISABLED,
+        disabled_at=now,
         auto_disabled_at=now if automatically else None,
         needs_cleanup=True,
         updated_at=now,

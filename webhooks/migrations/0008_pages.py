@@ -8,6 +8,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="endpoint",
+            name="disabled_at",
+            field=models.DateTimeField(null=True),
+        ),
         migrations.CreateModel(
             name="Submission",
             fields=[

@@ -109,6 +109,7 @@ class Endpoint(models.Model):
     # Failures from before it was last enabled don't count.
     times_enabled = models.IntegerField(default=0)
     enabled_at = models.DateTimeField(null=True)
+    disabled_at = models.DateTimeField(null=True)
     needs_cleanup = models.BooleanField(default=False)
     auto_disabled_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
