@@ -12,12 +12,14 @@ from django.utils import timezone
 
 from openplatform.models import EventType
 from openplatform.pages.subscription_forms import SubscriptionFields, default_values, values_of
+from openplatform.subscriptions import secrets
 from webhooks import validation
 from webhooks.errors import Refusal
 from webhooks.pages.deliveries import for_customers
 from webhooks.pages.forms import EditForm, OperationForm, SecretField
 
 HOUR, DAY = 3600, 86_400
+AT_ONCE = (0, "At once")
 # What is folded away until it is wanted.
 FOLDS = {
     "Filter and body": ("filter", "body_template"),
@@ -101,10 +103,16 @@ class RotateForm(OperationForm):
     overlap_seconds = forms.TypedChoiceField(
         label="The old secret stops",
         coerce=int,
-        choices=[(DAY, "In a day"), (HOUR, "In an hour"), (7 * DAY, "In a week"), (0, "At once")],
+        choices=[(DAY, "In a day"), (HOUR, "In an hour"), (7 * DAY, "In a week"), AT_ONCE],
         help_text="Until then, each request is signed with both.",
     )
     secret = SecretField(label="New secret", help_text="Left empty, one is made up.")
+
+    def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
+        super().__init__(data, row=row, initial=initial)
+        if cause := secrets.why_no_overlap(row):
+            overlap: Any = self.fields["overlap_seconds"]
+            overlap.choices, overlap.help_text = [AT_ONCE], f"The two can't overlap, as {cause}."
 
 
 class _LocalTime(forms.DateTimeField):

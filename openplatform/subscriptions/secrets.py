@@ -50,16 +50,22 @@ def rotate(subscription: Subscription, secret: str, overlap_seconds: int) -> Non
     )
 
 
-def _overlapping(subscription: Subscription, new: dict[str, str], now: float) -> dict[str, str]:
+def why_no_overlap(subscription: Subscription) -> str:
+    """Empty if it can sign with two secrets."""
     scheme = scheme_of(subscription.sign_mode, subscription.signature)
     if scheme and not scheme.separator:
-        raise Invalid(
-            "overlap_seconds", f"{scheme.header} has room for one signature only, so leave this out"
-        )
+        return f"{scheme.header} has room for one signature only"
     try:
-        old = subscription.credentials
+        _ = subscription.credentials
     except Undecryptable:
-        raise Invalid("overlap_seconds", "the old secret cannot be decrypted, so leave this out") from None
+        return "the old secret cannot be decrypted"
+    return ""
+
+
+def _overlapping(subscription: Subscription, new: dict[str, str], now: float) -> dict[str, str]:
+    if cause := why_no_overlap(subscription):
+        raise Invalid("overlap_seconds", f"{cause}, so leave this out")
+    old = subscription.credentials
     signer = "private_key" if new["private_key"] else "secret"
     previous = {"secret": old.secret, "private_key": old.private_key}
     # A call that is repeated with the same secret must not cut short the overlap that it began.

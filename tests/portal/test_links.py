@@ -217,3 +217,13 @@ def test_lists_are_filtered_and_paged_with_no_row_missed(app, portal, receiver):
     assert listed(f"events?status=failed&endpoint={hook['id']}") == [failed]
     for query in ("", "?since=2020-01-01T00:00"):
         assert listed(f"deliveries{query}") == [str(one["id"]) for one in app.deliveries()]
+
+
+@on_embedded
+def test_a_scheme_with_one_signature_is_rotated_with_the_forms_first_choice(app, portal, receiver):
+    github = {"header": "X-Hub-Signature-256", "value": "sha256={{signature}}", "content": "{{body}}"}
+    path = f"endpoints/{app.subscribe(receiver.url(), signMode='custom', signature=github)['id']}/rotate"
+
+    [choice] = re.findall(r'<option value="(\d+)"', portal.get(path).text)
+
+    assert shown_secret(portal.send(path, portal.form(path) | {"overlap_seconds": choice}).text)
