@@ -80,4 +80,18 @@ class Migration(migrations.Migration):
             "UPDATE openplatform_replayjob SET status = 'failed', error = 'The subscription was disabled' WHERE status = 'canceled'",
             migrations.RunSQL.noop,
         ),
+        migrations.AddField(
+            model_name="notice",
+            name="event_id",
+            field=models.BigIntegerField(null=True),
+        ),
+        migrations.RemoveIndex(model_name="notice", name="notice_delivery"),
+        migrations.RunSQL(
+            "UPDATE openplatform_notice SET event_id = (SELECT d.event_id FROM webhooks_delivery d WHERE d.id = openplatform_notice.delivery_id)",
+            migrations.RunSQL.noop,
+        ),
+        migrations.AddIndex(
+            model_name="notice",
+            index=models.Index(fields=["event_id"], name="notice_event"),
+        ),
     ]

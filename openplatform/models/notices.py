@@ -15,6 +15,8 @@ class Notice(models.Model):
     # Plain numbers: a notice outlives what it is about.
     subscription_id = models.BigIntegerField()
     delivery_id = models.BigIntegerField()
+    # So that erasing the event finds it, also once its delivery has gone.
+    event_id = models.BigIntegerField(null=True)
     detail = models.TextField()
     auto_disabled = models.BooleanField(default=False)
     # The event's, so that the notice is hidden from an app that has lost the site.
@@ -30,7 +32,7 @@ class Notice(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["app", "id"], name="notice_app"),
-            models.Index(fields=["delivery_id"], name="notice_delivery"),
+            models.Index(fields=["event_id"], name="notice_event"),
             models.Index(fields=["id"], condition=Q(signal_due_at__isnull=False), name="notice_unsignalled"),
             models.Index(fields=["app"], condition=Q(mail_pending=True), name="notice_unmailed"),
         ]

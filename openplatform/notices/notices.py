@@ -39,6 +39,7 @@ def store(failures: Sequence[FinalFailure]) -> None:
             app_id=failure.delivery.target.tenant_id,
             subscription_id=failure.delivery.target.id,
             delivery_id=failure.delivery.entry.delivery_id,
+            event_id=failure.delivery.entry.event_id,
             detail=failure.error,
             auto_disabled=failure.disabled_endpoint,
             audience=failure.delivery.message.audience,

@@ -158,6 +158,24 @@ def test_an_erased_event_leaves_no_byte_and_is_never_sent(stack, api, app, recei
     refusal(app.api.delete(f"/api/events/{app.publish()}"), 403)
 
 
+def test_erasure_finds_the_notices_of_a_subscription_that_was_deleted_first(stack, api, app, receiver):
+    hook = app.subscribe(receiver.script("/hook", 404))
+    erased, _ = app.publish_many(range(2))
+    app.wait_for_deliveries(2, "failed")
+    data_of(app.api.delete(f"{HOOKS}/{hook['id']}"))
+    eventually(
+        lambda: not stack.query("SELECT id FROM webhooks_delivery WHERE endpoint_id = %s", [hook["id"]])
+    )
+
+    def notices():
+        return stack.query("SELECT id FROM openplatform_notice WHERE subscription_id = %s", [hook["id"]])
+
+    data_of(api.delete(f"/api/events/{erased}"))
+    assert len(notices()) == 1
+    data_of(api.delete(f"/api/apps/{app.client_id}"))
+    eventually(lambda: not notices())
+
+
 def test_a_deleted_app_leaves_no_byte(stack, api, receiver, watcher):
     names = ["client", "name", "owner", "key", "hook", "path", "external", "filter", "template", "data"]
     names += ["task", "context", "reply"]
