@@ -12,12 +12,12 @@ from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Pages
 from webhooks.errors import Conflict
 from webhooks.pages import display
-from webhooks.pages.forms import EditForm, JsonField, OperationForm, changes
+from webhooks.pages.forms import EditForm, JsonField, OperationForm, TextField, changes
 
 
 class TypeFields(OperationForm):
     label = forms.CharField(required=False)
-    description = forms.CharField(required=False, widget=forms.Textarea({"rows": 3}))
+    description = TextField(required=False, widget=forms.Textarea({"rows": 3}))
     schema = JsonField(rows=12, help_text="A JSON Schema that the data of each event must meet.")
     example = JsonField(rows=6, help_text="An event's data, for tests and for the API's docs.")
     archived = forms.BooleanField(required=False, help_text="It can't be published or newly subscribed to.")

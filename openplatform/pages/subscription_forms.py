@@ -15,6 +15,7 @@ from webhooks.pages.forms import (
     JsonField,
     OperationForm,
     SecretField,
+    TextField,
     TimeField,
     WordsField,
     text_area,
@@ -26,7 +27,7 @@ CREDENTIALS = ("headers", "auth", "tls")
 
 
 def _pem(label: str, help_text: str = "") -> forms.Field:
-    return forms.CharField(label=label, required=False, widget=text_area(2), help_text=help_text)
+    return TextField(label=label, required=False, widget=text_area(2), help_text=help_text)
 
 
 class SubscriptionFields(OperationForm):

@@ -63,6 +63,19 @@ def test_saving_reverts_nobodys_change(admin_client, shop, hook):
     assert (kind.label, kind.schema) == ("Mine", {"type": "object"})
 
 
+@pytest.mark.parametrize("stored", ["One\nTwo", "One\r\nTwo", " One\n"])
+def test_text_that_only_the_browser_has_changed_is_not_saved(admin_client, stored):
+    kind = openplatform.put_event_type("order.paid", description=stored)
+    form = as_shown(admin_client.get(url_to("edit", kind)))
+    form["description"] = form["description"].replace("\r", "").replace("\n", "\r\n")
+    openplatform.put_event_type("order.paid", description="Theirs")
+
+    admin_client.post(url_to("edit", kind), form | {"label": "Mine"})
+
+    kind.refresh_from_db()
+    assert (kind.label, kind.description) == ("Mine", "Theirs")
+
+
 def test_a_clash_is_shown_and_saving_again_settles_it(admin_client, hook):
     form = as_shown(admin_client.get(url_to("edit", hook)))
     openplatform.update_subscription(hook, name="Theirs")

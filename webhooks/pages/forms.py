@@ -6,10 +6,13 @@ from typing import Any
 
 from django import forms
 from django.utils import timezone
+from django.utils.functional import cached_property
 
 from webhooks import exact_json, json_input
 from webhooks.errors import FieldRefusal, Invalid, Refusal
 from webhooks.pages.display import indented
+
+_LINE_BREAK = re.compile(r"\r\n?|\n")
 
 
 class OperationForm(forms.Form):
@@ -54,6 +57,10 @@ class EditForm(OperationForm):
             dict(self.initial) | {name: shown[name] for name in shown.keys() & self.changed_data}
         )
 
+    @cached_property
+    def changed_data(self) -> list[str]:
+        return [name for name in self.fields if self._differs(name, self.initial[name])]
+
     def current_values(self, row: Any) -> dict[str, Any]:
         return {name: getattr(row, name) for name in self.fields}
 
@@ -62,9 +69,9 @@ class EditForm(OperationForm):
 
     def clean(self) -> None:
         for name in self.changed_data:
-            now, field = self._current[name], self.fields[name]
+            now = self._current[name]
             was_changed = exact_json.dumps(now) != exact_json.dumps(self.initial[name])
-            if was_changed and field.has_changed(now, self[name].data):
+            if was_changed and self._differs(name, now):
                 text = now if isinstance(now, str) else exact_json.dumps(now)
                 self.add_error(
                     name,
@@ -73,6 +80,14 @@ class EditForm(OperationForm):
 
     def arguments(self) -> dict[str, Any]:
         return {name: self.cleaned_data[name] for name in self.changed_data}
+
+    def _differs(self, name: str, value: Any) -> bool:
+        """From what a browser would send, had it been shown this value."""
+        field = self.fields[name]
+        if isinstance(field, forms.CharField) and isinstance(value, str):
+            # An input of one line drops line breaks.
+            value = field.to_python(value if isinstance(field, TextField) else _LINE_BREAK.sub("", value))
+        return field.has_changed(value, self[name].data)
 
 
 def _as_first_shown(data: Any, current: dict[str, Any]) -> dict[str, Any]:
@@ -93,6 +108,13 @@ def changes(fields: dict[str, Any]) -> str:
 
 def text_area(rows: int) -> forms.Textarea:
     return forms.Textarea({"rows": rows, "class": "hl-code", "spellcheck": "false"})
+
+
+class TextField(forms.CharField):
+    """For a textarea, whose line breaks a browser sends as CRLF."""
+
+    def to_python(self, value: Any) -> str | None:
+        return super().to_python(_LINE_BREAK.sub("\n", value or ""))
 
 
 class SecretField(forms.CharField):
