@@ -9,6 +9,7 @@ from django.forms.utils import pretty_name
 from openplatform.models import EventType, ReplayJob, Subscription
 from openplatform.subscriptions import replays
 from openplatform.subscriptions.defaults import subscription_defaults
+from webhooks.credentials import Undecryptable
 from webhooks.pages import display
 from webhooks.pages.forms import (
     EditForm,
@@ -143,7 +144,14 @@ class NewSubscriptionForm(SubscriptionFields):
 
 class EditSubscriptionForm(SubscriptionFields, EditForm):
     def current_values(self, row: Subscription) -> dict[str, Any]:
-        return values_of(row)
+        return {name: value for name, value in values_of(row).items() if name in self.fields}
+
+    def behind_masks(self, row: Subscription) -> dict[str, Any]:
+        try:
+            stored = row.credentials
+        except Undecryptable:
+            return {}
+        return {"headers": stored.headers, "auth": stored.auth, **stored.tls}
 
 
 def so_many(events: int, is_exact: bool) -> str:

@@ -11,12 +11,12 @@ from django import forms
 from django.utils import timezone
 
 from openplatform.models import EventType
-from openplatform.pages.subscription_forms import SubscriptionFields, default_values, values_of
+from openplatform.pages.subscription_forms import EditSubscriptionForm, SubscriptionFields, default_values
 from openplatform.subscriptions import secrets
 from webhooks import validation
 from webhooks.errors import Refusal
 from webhooks.pages.deliveries import for_customers
-from webhooks.pages.forms import EditForm, OperationForm, SecretField
+from webhooks.pages.forms import OperationForm, SecretField
 
 HOUR, DAY = 3600, 86_400
 AT_ONCE = (0, "At once")
@@ -94,9 +94,8 @@ class NewEndpointForm(EndpointFields):
         super().__init__(data, row=None, initial=default_values())
 
 
-class EditEndpointForm(EndpointFields, EditForm):
-    def current_values(self, row: Any) -> dict[str, Any]:
-        return {name: value for name, value in values_of(row).items() if name in self.fields}
+class EditEndpointForm(EndpointFields, EditSubscriptionForm):
+    pass
 
 
 class RotateForm(OperationForm):

@@ -1,6 +1,7 @@
 """Forms lose nothing, and pages say what is so. These run in this process."""
 
 import html
+import json
 
 import pytest
 import trustme
@@ -86,6 +87,31 @@ def test_a_clash_is_shown_and_saving_again_settles_it(admin_client, hook):
     assert Subscription.objects.get().name == "Theirs"
     admin_client.post(url_to("edit", hook), as_shown(clash))
     assert Subscription.objects.get().name == "Mine"
+
+
+@pytest.mark.parametrize("field", ["headers", "auth", "ca_certificate"])
+def test_a_clash_behind_a_mask_is_shown_without_its_value(admin_client, hook, field):
+    def credential(word):
+        pem = trustme.CA().cert_pem.bytes().decode().strip()
+        basic = {"type": "basic", "username": "shop", "password": word}
+        return {"headers": {"X-Token": word}, "auth": basic, "ca_certificate": pem}[field]
+
+    def store(value):
+        fields = {"tls": {field: value}} if field == "ca_certificate" else {field: value}
+        return openplatform.update_subscription(hook, url="https://127.0.0.1:9/", **fields).credentials
+
+    store(credential("hush-first"))
+    form, mine = as_shown(admin_client.get(url_to("edit", hook))), credential("mine")
+    theirs = store(credential("hush-theirs"))
+
+    clash = admin_client.post(
+        url_to("edit", hook), form | {field: mine if isinstance(mine, str) else json.dumps(mine)}
+    )
+
+    assert ("Someone else has changed this" in text_of(clash), "hush" in text_of(clash)) == (True, False)
+    assert Subscription.objects.get().credentials == theirs
+    admin_client.post(url_to("edit", hook), as_shown(clash))
+    assert Subscription.objects.get().credentials != theirs
 
 
 @pytest.mark.parametrize("typed", ["[]", "0", "false", '""'])

@@ -6,6 +6,7 @@ from typing import Any
 
 from django import forms
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from django.utils.functional import cached_property
 
 from webhooks import exact_json, json_input
@@ -46,16 +47,16 @@ class EditForm(OperationForm):
 
     def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
         super().__init__(data, row=row, initial=initial)
-        self._current = self.current_values(row)
+        self._current = self.current_values(row) | {
+            _digest_of(name): _digest(row, value) for name, value in self.behind_masks(row).items()
+        }
         self.initial = self._current | _as_first_shown(data, self._current)
 
     @property
     def seen(self) -> str:
         """For a hidden input. Once a clash has been shown, saving again replaces what is stored."""
-        shown = self._current if self.is_bound else {}
-        return exact_json.dumps(
-            dict(self.initial) | {name: shown[name] for name in shown.keys() & self.changed_data}
-        )
+        shown = [key for name in self.changed_data for key in self._keys_of(name)] if self.is_bound else []
+        return exact_json.dumps(dict(self.initial) | {key: self._current[key] for key in shown})
 
     @cached_property
     def changed_data(self) -> list[str]:
@@ -64,13 +65,20 @@ class EditForm(OperationForm):
     def current_values(self, row: Any) -> dict[str, Any]:
         return {name: getattr(row, name) for name in self.fields}
 
+    def behind_masks(self, row: Any) -> dict[str, Any]:
+        """The true values of fields that are shown masked. The page gets only a keyed digest of each."""
+        return {}
+
     def latest(self, name: str) -> Any:
         return self.cleaned_data[name] if name in self.changed_data else self._current[name]
 
     def clean(self) -> None:
         for name in self.changed_data:
             now = self._current[name]
-            was_changed = exact_json.dumps(now) != exact_json.dumps(self.initial[name])
+            was_changed = any(
+                exact_json.dumps(self._current[key]) != exact_json.dumps(self.initial[key])
+                for key in self._keys_of(name)
+            )
             if was_changed and self._differs(name, now):
                 text = now if isinstance(now, str) else exact_json.dumps(now)
                 self.add_error(
@@ -81,6 +89,9 @@ class EditForm(OperationForm):
     def arguments(self) -> dict[str, Any]:
         return {name: self.cleaned_data[name] for name in self.changed_data}
 
+    def _keys_of(self, name: str) -> set[str]:
+        return self._current.keys() & {name, _digest_of(name)}
+
     def _differs(self, name: str, value: Any) -> bool:
         """From what a browser would send, had it been shown this value."""
         field = self.fields[name]
@@ -88,6 +99,14 @@ class EditForm(OperationForm):
             # An input of one line drops line breaks.
             value = field.to_python(value if isinstance(field, TextField) else _LINE_BREAK.sub("", value))
         return field.has_changed(value, self[name].data)
+
+
+def _digest_of(name: str) -> str:
+    return f"{name} digest"
+
+
+def _digest(row: Any, value: Any) -> str:
+    return salted_hmac(f"hooklane.seen.{row.pk}", exact_json.dumps(value), algorithm="sha256").hexdigest()
 
 
 def _as_first_shown(data: Any, current: dict[str, Any]) -> dict[str, Any]:
