@@ -17,7 +17,7 @@ from webhooks.access import MANAGE_WEBHOOKS, PLATFORM, VIEW_WEBHOOKS
 from webhooks.admin import filters
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Pages, Table
-from webhooks.admin.rights import rights_that_matter
+from webhooks.admin.rights import check_may_route_events, rights_that_matter
 from webhooks.errors import Invalid
 from webhooks.models import Delivery
 from webhooks.pages import display
@@ -149,11 +149,15 @@ class AppPages(Pages):
 
     @operation("Add an app", form=NewAppForm, for_list=True)
     def add(self, request: HttpRequest, **fields: Any) -> Done:
+        if fields["site_ids"]:
+            check_may_route_events(request.user)
         app = accounts.create_app(**_with_quota(fields))
         return Done(f"Added the app {app}.", made=app)
 
     @operation("Edit", form=EditAppForm)
     def edit(self, request: HttpRequest, app: App, **fields: Any) -> Done:
+        if set(fields.get("site_ids", [])) - set(app.site_ids):
+            check_may_route_events(request.user)
         accounts.update_app(app, **_with_quota(fields))
         return Done(changes(fields))
 

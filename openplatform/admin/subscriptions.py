@@ -26,12 +26,15 @@ from webhooks.access import PLATFORM
 from webhooks.admin import filters
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import PANEL_ROWS, Pages, Table
+from webhooks.admin.rights import check_may_route_events
 from webhooks.credentials import Undecryptable
 from webhooks.models import Delivery
 from webhooks.pages import display
 from webhooks.pages.forms import changes
 
 ENABLED, DISABLED = rules.STATUSES
+# They decide who gets to read what.
+ROUTING_FIELDS = {"url", "transport", "events", "filter", "body_template"}
 
 
 def is_enabled(subscription: Subscription) -> bool:
@@ -113,6 +116,7 @@ class SubscriptionPages(Pages):
 
     @operation("Add a subscription", form=NewSubscriptionForm, for_list=True)
     def add(self, request: HttpRequest, **fields: Any) -> Done:
+        check_may_route_events(request.user)
         return _with_its_key(subscriptions.create_subscription(**fields), "Added the subscription.")
 
     @operation("Enable", offered=lambda row: not is_enabled(row), in_bulk=True)
@@ -141,6 +145,8 @@ class SubscriptionPages(Pages):
 
     @operation("Edit", form=EditSubscriptionForm)
     def edit(self, request: HttpRequest, subscription: Subscription, **fields: Any) -> Done:
+        if fields.keys() & ROUTING_FIELDS:
+            check_may_route_events(request.user)
         subscriptions.update_subscription(subscription, **fields)
         return Done(changes(fields))
 

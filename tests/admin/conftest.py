@@ -2,7 +2,14 @@
 
 import pytest
 
-from tests.harness.browsing import follow
+from tests.harness.browsing import follow, hidden_inputs
+
+
+def as_shown(response):
+    """What a browser would send of the form as it stands."""
+    values = {field.name: field.value() for field in response.context["form"]}
+    shown = {name: value for name, value in values.items() if value is not None and value is not False}
+    return shown | hidden_inputs(response.content.decode())
 
 
 @pytest.fixture

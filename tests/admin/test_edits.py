@@ -8,6 +8,7 @@ import trustme
 
 import openplatform
 from openplatform.models import App, EventType, ReplayJob, Subscription
+from tests.admin.conftest import as_shown
 from tests.harness.browsing import hidden_inputs
 from webhooks.models import Event, TaskWebhook
 from webhooks.pages import display
@@ -31,13 +32,6 @@ def hook(shop):
 
 def text_of(response):
     return html.unescape(response.content.decode())
-
-
-def as_shown(response):
-    """What a browser would send of the form as it stands."""
-    values = {field.name: field.value() for field in response.context["form"]}
-    shown = {name: value for name, value in values.items() if value is not None and value is not False}
-    return shown | hidden_inputs(response.content.decode())
 
 
 def url_to(operation, row):

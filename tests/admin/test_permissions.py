@@ -14,6 +14,7 @@ import openplatform
 from openplatform.access import accounts, keys
 from openplatform.models import ApiKey, App, EventType, Notice, Subscription
 from openplatform.subscriptions import subscriptions
+from tests.admin.conftest import as_shown
 from webhooks.admin.pages import Pages
 from webhooks.models import Dashboard, Delivery, Event, Task, TaskWebhook
 from webhooks.pages import display
@@ -168,6 +169,34 @@ def test_nobody_issues_a_key_that_holds_more_than_they_do(client, rows):
     assert issue(scopes="open:webhook:view") == 1
     user.groups.add(Group.objects.get(name="Administrators"))
     assert issue() == 2
+
+
+def test_nobody_routes_events_that_they_may_not_view(client, rows):
+    user = with_rights(
+        client, "add_subscription", "change_subscription", "change_task", "add_app", "change_app"
+    )
+    url, edit = "http://127.0.0.1:9/mine", f"openplatform/subscription/{rows[Subscription].pk}/edit"
+
+    def is_done(path, **fields):
+        page = client.post(f"/admin/{path}/", as_shown(client.get(f"/admin/{path}/")) | fields)
+        return "you lack webhooks.view_event" not in page.content.decode() and page.status_code < 400
+
+    def outcomes():
+        return {
+            is_done("openplatform/subscription/add", all_apps="on", name="Mine", url=url, sign_mode="none"),
+            is_done(edit, url=url),
+            is_done(edit, events="cms.*"),
+            is_done(f"webhooks/task/{rows[Task].pk}/set-webhook", url=url),
+            is_done("openplatform/app/add", name="Mine", site_ids="4"),
+            is_done(f"openplatform/app/{rows[App].pk}/edit", site_ids="3, 4"),
+        }
+
+    assert outcomes() == {False}
+    assert is_done(edit, name="Renamed")
+    assert (Subscription.objects.get().name, TaskWebhook.objects.count()) == ("Renamed", 1)
+    user.user_permissions.add(Permission.objects.get(codename="view_event"))
+    assert outcomes() == {True}
+    assert Subscription.objects.filter(masked_url=url).count() == TaskWebhook.objects.count() == 2
 
 
 def test_nobody_gives_an_account_more_than_they_hold(client, admin_user):

@@ -11,6 +11,7 @@ from webhooks.admin import filters
 from webhooks.admin.logs import LogPages
 from webhooks.admin.operations import Done, operation
 from webhooks.admin.pages import Table
+from webhooks.admin.rights import check_may_route_events
 from webhooks.models import Delivery, Task, TaskWebhook
 from webhooks.pages import display
 from webhooks.pages.forms import OperationForm, SecretField
@@ -82,6 +83,7 @@ class TaskPages(LogPages):
 
     @operation("Set a webhook", form=WebhookForm)
     def set_webhook(self, request: HttpRequest, task: Task, **fields: Any) -> Done:
+        check_may_route_events(request.user)
         webhook = registrations.set_webhook(task, **fields)
         return Done(f"Set the {webhook.style} webhook for {mask_url(webhook.masked_url)}.", made=webhook)
 
