@@ -105,11 +105,13 @@ TEMPLATES = [
     }
 ]
 
+CSRF_FAILURE_VIEW = f"{PACKAGE}.http.error_pages.csrf_failure"
 ROOT_URLCONF = f"{PACKAGE}.urls"
 WSGI_APPLICATION = f"{PACKAGE}.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
+FORMAT_MODULE_PATH = f"{PACKAGE}.http.formats"
 
 STATIC_URL = "/static/"
 STATIC_ROOT = read_environment("STATIC_ROOT", str, "") or None

@@ -42,8 +42,13 @@ class OperatorSite(admin.AdminSite):
         listed = super().get_app_list(request, app_label)
         if app_label:
             return listed
-        # Without an `add_url`, since each list has its own button for that.
-        pages = {page["object_name"]: page | {"add_url": None} for app in listed for page in app["models"]}
+        # A list has its own button to add a row. Whoever may only add one is led straight to the form.
+        pages = {
+            page["object_name"]: page | {"admin_url": url, "add_url": None}
+            for app in listed
+            for page in app["models"]
+            if (url := page["admin_url"] or page["add_url"])
+        }
         sections = {title: [pages[n] for n in names if n in pages] for title, names in SECTIONS.items()}
         return [
             {"name": title, "app_label": number, "app_url": found[0]["admin_url"], "models": found}

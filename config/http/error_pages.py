@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 
+from django.contrib import admin
 from django.core.exceptions import DisallowedHost
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.views import defaults
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views import csrf, defaults
 
 from openplatform.api import base as app_api
+from webhooks.pages.admin_frame import problem_page
 from webhooks.taskhooks.api import base as task_api
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -23,6 +26,15 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
         return defaults.page_not_found(request, exception)
     hint = "; API paths have no trailing slash" if request.path.endswith("/") else ""
     return _error(request, 404, f"There is nothing at {request.path[:200]}{hint}")
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    if not request.path.startswith("/admin/"):
+        return csrf.csrf_failure(request, reason)
+    referer = request.headers.get("Referer", "")
+    back = referer if url_has_allowed_host_and_scheme(referer, request.get_host()) else ""
+    advice = f"The form was out of date, as after signing in again, or came from another site. {reason}"
+    return problem_page(admin.site, request, 403, "Nothing was changed", advice, back=back).render()
 
 
 def request_timeout(request: HttpRequest) -> HttpResponse:

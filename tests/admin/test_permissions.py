@@ -8,6 +8,7 @@ from django.contrib import admin
 from django.contrib.auth.models import Group, Permission, User
 from django.core import serializers
 from django.db import connection
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 import openplatform
@@ -247,3 +248,30 @@ def test_a_refusal_and_a_missing_page_lead_back(client):
             True,
             True,
         )
+
+
+@pytest.mark.parametrize("right", ["add_subscription", "delete_subscription"])
+def test_an_operator_who_may_open_no_list_gets_no_dead_link(client, right):
+    with_rights(client, right)
+
+    page = client.get("/admin/").content.decode()
+
+    assert 'href="None"' not in page
+    assert ('href="/admin/openplatform/subscription/add/"' in page) == right.startswith("add")
+
+
+def test_a_form_that_fails_the_csrf_check_leads_back(admin_user):
+    client, url = Client(enforce_csrf_checks=True), "http://testserver/admin/openplatform/app/add/"
+    assert b"Back to the start" in client.post("/admin/login/").content
+    client.force_login(admin_user)
+
+    ours, foreign = (client.post(url, headers={"Referer": one}) for one in (url, "http://other.example/"))
+
+    assert (ours.status_code, f'href="{url}"' in ours.content.decode()) == (403, True)
+    assert (b"Nothing was changed" in foreign.content, b"other.example" in foreign.content) == (True, False)
+
+
+def test_an_accounts_times_name_their_zone(admin_client, admin_user):
+    page = admin_client.get(f"/admin/auth/user/{admin_user.pk}/change/").content.decode()
+
+    assert f"{admin_user.last_login:%Y-%m-%d %H:%M:%S} UTC" in page

@@ -20,6 +20,14 @@ _PROBLEMS = {
 }
 
 
+def problem_page(
+    site: AdminSite, request: HttpRequest, status: int, title: str, advice: str, *, back: str = ""
+) -> TemplateResponse:
+    request.current_app = site.name
+    context = site.each_context(request) | {"title": title, "advice": advice, "back": back}
+    return TemplateResponse(request, "hooklane/problem.html", context, status=status)
+
+
 def framed(site: AdminSite, view: Callable[..., Any]) -> Callable[..., Any]:
     """Links are made for this operator's rights, and a refusal is a page of the admin."""
 
@@ -31,11 +39,7 @@ def framed(site: AdminSite, view: Callable[..., Any]) -> Callable[..., Any]:
                 response = view(request, *args, **kwargs)
             except (PermissionDenied, Http404) as error:
                 status = 404 if isinstance(error, Http404) else 403
-                context = dict(zip(("title", "advice"), _PROBLEMS[status], strict=True))
-                request.current_app = site.name
-                response = TemplateResponse(
-                    request, "hooklane/problem.html", site.each_context(request) | context, status=status
-                )
+                response = problem_page(site, request, status, *_PROBLEMS[status])
             return response.render() if isinstance(response, TemplateResponse) else response
         finally:
             display.operator.reset(token)
