@@ -64,6 +64,7 @@ class DeliveryPages(PayloadPages):
             "event_type", "event type", lambda: EventType.objects.order_by("code").values_list("code", "code")
         ),
         by_app(lambda pk: Q(tenant_id=pk)),
+        filters.typed(filters.SpanForm),
         filters.since("ended_since", "ended since", "finished_at"),
         filters.by_row(
             "endpoint",

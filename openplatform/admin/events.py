@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django import forms
 from django.contrib import admin
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
@@ -18,9 +19,16 @@ from webhooks.admin.pages import Table
 from webhooks.admin.payloads import PayloadPages
 from webhooks.models import Event, Task
 from webhooks.pages import display
-from webhooks.validation import typed_id
+from webhooks.validation import MAX_ID, typed_id
 
 MOST_EXPLAINED = 50
+
+
+class EventFilters(filters.SpanForm):
+    site = forms.IntegerField(required=False, min_value=1, max_value=MAX_ID)
+
+    def condition(self, name: str, value: Any) -> Q:
+        return Q(audience=audiences.of_site(value)) if name == "site" else super().condition(name, value)
 
 
 @admin.register(Event)
@@ -31,7 +39,9 @@ class EventPages(PayloadPages):
             "type", "type", lambda: EventType.objects.order_by("code").values_list("code", "code")
         ),
         by_app(lambda pk: Q(audience=audiences.of_app(pk))),
+        filters.typed(EventFilters),
     )
+    is_always_by_time = True
 
     def with_related(self, rows: QuerySet[Event]) -> QuerySet[Event]:
         return rows.defer("body")

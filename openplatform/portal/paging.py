@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from openplatform.portal.visits import Visit
+from webhooks.pages.paging import older_than
 from webhooks.validation import typed_id
 
 ROWS = 25
@@ -29,17 +30,9 @@ def page_of(
     query = visit.request.GET.copy()
     before = typed_id(query.pop("before", [""])[-1])
     query.pop("done", None)
-    order, older = ("-created_at", "-pk") if by_time else ("-pk",), rows
-    if before:
-        edge = rows.filter(pk=before).values_list("created_at", flat=True).first() if by_time else None
-        earlier = Q(pk__lt=before)
-        older = (
-            rows.filter(earlier | Q(created_at__lt=edge), created_at__lte=edge)
-            if edge
-            else rows.filter(earlier)
-        )
-    ids = list(older.order_by(*order).values_list("pk", flat=True)[: most + 1])
+    older = older_than(rows, before, by_time=by_time)
+    ids = list(older.values_list("pk", flat=True)[: most + 1])
     newest_url = f"?{query.urlencode()}" if before else ""
     query["before"] = str(ids[most - 1]) if len(ids) > most else ""
-    shown = complete(rows.filter(pk__in=ids[:most])).order_by(*order)
+    shown = complete(rows.filter(pk__in=ids[:most])).order_by(*older.query.order_by)
     return Page(list(shown), f"?{query.urlencode()}" if query["before"] else "", newest_url)

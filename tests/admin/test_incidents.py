@@ -15,6 +15,7 @@ from tests.harness.api import EVENT_TYPE, Api, eventually, unique
 from tests.harness.browsing import hidden_inputs, shown_secret
 from tests.harness.ports import LOOPBACK
 from tests.harness.receiver import Receiver, Reply
+from tests.harness.stack import Embedded
 
 SUBSCRIPTIONS = "openplatform/subscription"
 
@@ -38,12 +39,15 @@ def operator(stack):
 
 
 def backdate(stack, app, hook, age):
+    earlier = "created_at - %s"
+    if isinstance(stack, Embedded):
+        earlier, age = "datetime(created_at, %s) || substr(created_at, 20)", f"-{age.days} days"
     for table, rows in (
         ("webhooks_event", "audience = (SELECT 'app:' || id FROM openplatform_app WHERE client_id = %s)"),
         ("webhooks_delivery", "tenant_id = (SELECT id FROM openplatform_app WHERE client_id = %s)"),
     ):
-        stack.query(f"UPDATE {table} SET created_at = created_at - %s WHERE {rows}", [age, app.client_id])
-    stack.query("UPDATE webhooks_endpoint SET created_at = created_at - %s WHERE id = %s", [age, hook["id"]])
+        stack.query(f"UPDATE {table} SET created_at = {earlier} WHERE {rows}", [age, app.client_id])
+    stack.query(f"UPDATE webhooks_endpoint SET created_at = {earlier} WHERE id = %s", [age, hook["id"]])
 
 
 def test_restoring_loses_no_event_of_two_outages_or_of_those_published_meanwhile(make_procfile, receiver):
@@ -179,3 +183,28 @@ def test_real_tls_failures_are_told_in_plain_words(app, operator, receiver):
         with Receiver(tls=context) as secure:
             assert f"The receiver's certificate {words}" in told_of(secure.url(), tls=tls)
     assert "may not speak HTTPS" in told_of(receiver.url().replace("http:", "https:"))
+
+
+def test_events_and_deliveries_are_listed_by_time_and_events_by_site(stack, api, operator):
+    site = int(unique("")[1:], 16)
+    app = api.make_app(siteIds=[site])
+    hook = app.subscribe(None, transport="pull")
+    old = app.publish_many(range(52))
+    backdate(stack, app, hook, timedelta(days=3))
+    new, of_site = app.publish(), api.publish(siteId=site)
+    [(app_id,)] = stack.query("SELECT id FROM openplatform_app WHERE client_id = %s", [app.client_id])
+    since, until = (f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%dT%H:%M}" for days in (4, 2))
+
+    def events(**query):
+        page = operator.read("webhooks/event/", **query)
+        return sorted((one for one in (*old, new, of_site) if one in page), key=page.index), page
+
+    first, page = events(app=app_id, since=since, until=until)
+    rest, _ = events(app=app_id, since=since, until=until, before=re.search(r"before=(\d+)", page)[1])
+
+    assert first + rest == old[::-1]
+    assert f'<input type="hidden" name="app" value="{app_id}">' in page
+    assert (events(app=app_id, since=until)[0], events(site=site)[0]) == ([new], [of_site])
+    assert "52 deliveries" in operator.read("webhooks/delivery/", app=app_id, until=until)
+    assert ">2 deliveries" in operator.read("webhooks/delivery/", app=app_id, since=until)
+    assert "Enter a valid date" in events(since="Tuesday")[1]

@@ -16,6 +16,7 @@ from openplatform.access import accounts, keys
 from openplatform.models import ApiKey, App, EventType, Notice, Subscription
 from openplatform.subscriptions import subscriptions
 from tests.admin.conftest import as_shown
+from webhooks.admin.filters import parameters_of
 from webhooks.admin.pages import Pages
 from webhooks.models import Dashboard, Delivery, Event, Task, TaskWebhook
 from webhooks.pages import display
@@ -113,7 +114,7 @@ def test_odd_input_is_never_a_server_error(client, rows, odd):
     operator(client, "view", "add", "change")
     for pages in ALL_PAGES:
         listed = pages.operation_url("changelist")
-        for name in ("q", "before", "span", "o", "p", *(one.parameter_name for one in pages.list_filter)):
+        for name in ("q", "before", "span", "o", "p", *parameters_of(pages.list_filter)):
             assert client.get(listed, {name: odd}).status_code < 500
         assert client.get(f"{listed}{odd}/change/").status_code < 500
         for name, one in pages.operations.items():

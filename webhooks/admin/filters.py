@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from django.contrib.admin import SimpleListFilter
+from django import forms
+from django.contrib.admin import ListFilter, SimpleListFilter
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
 
+from webhooks import validation
 from webhooks.db.times import for_orm
 from webhooks.pages.display import exact_time
+from webhooks.pages.forms import TimeField
 from webhooks.validation import typed_id
 
 Choices = Iterable[tuple[str, str]]
@@ -53,6 +56,57 @@ def since(parameter: str, heading: str, field: str) -> type[SimpleListFilter]:
         lambda value: [(value, exact_time(moment(value)))] if value else [],
         lambda value: Q(**{f"{field}__gte": moment(value)}),
     )
+
+
+class SpanForm(forms.Form):
+    since = TimeField(label="From", required=False)
+    until = TimeField(label="To", required=False)
+
+    def condition(self, name: str, value: Any) -> Q:
+        return Q(**{"created_at__gte" if name == "since" else "created_at__lte": validation.moment(value)})
+
+
+def typed(form_class: type[SpanForm]) -> type[ListFilter]:
+    """Its values are typed into a form. While one is wrong, nothing matches."""
+
+    class Filter(ListFilter):
+        title = "typed values"
+        template = "hooklane/typed_filter.html"
+        parameter_names = list(form_class.base_fields)
+
+        def __init__(self, request: HttpRequest, params: dict[str, Any], *others: Any) -> None:
+            super().__init__(request, params, *others)
+            given = {name: params.pop(name)[-1] for name in self.parameter_names if name in params}
+            self.form = form_class(given, label_suffix="")
+
+        def has_output(self) -> bool:
+            return True
+
+        def expected_parameters(self) -> list[Any]:
+            return self.parameter_names
+
+        def choices(self, changelist: Any) -> Any:
+            """The other filters, for the form to keep."""
+            return [
+                (name, value) for name, value in changelist.params.items() if name not in self.form.fields
+            ]
+
+        def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+            self.form.is_valid()
+            for name, value in list(self.form.cleaned_data.items()):
+                try:
+                    queryset = queryset.filter(self.form.condition(name, value)) if value else queryset
+                except ValueError as error:
+                    self.form.add_error(name, str(error))
+            return queryset.none() if self.form.errors else queryset
+
+    return Filter
+
+
+def parameters_of(list_filter: Iterable[Any]) -> list[str]:
+    return [
+        name for one in list_filter for name in getattr(one, "parameter_names", None) or [one.parameter_name]
+    ]
 
 
 def _filter(

@@ -24,6 +24,7 @@ from django.utils.http import urlencode
 from django.utils.text import capfirst
 from django.views.decorators.debug import sensitive_post_parameters
 
+from webhooks.admin.filters import parameters_of
 from webhooks.admin.operations import Done, Operation
 from webhooks.errors import Invalid, Refusal
 from webhooks.history import forget_in_history
@@ -81,7 +82,7 @@ class Pages(admin.ModelAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         """Any other would have no index, and could probe a secret or a URL's query letter by letter."""
-        return any(lookup == getattr(one, "parameter_name", None) for one in self.list_filter)
+        return lookup in parameters_of(self.list_filter)
 
     def get_object(self, request: HttpRequest, object_id: str, from_field: str | None = None) -> Any:
         return self.with_related(self.get_queryset(request)).filter(pk=typed_id(object_id)).first()
