@@ -125,7 +125,9 @@ REST_FRAMEWORK = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "Hooklane",
     "VERSION": "1",
-    "DESCRIPTION": "App webhooks, task webhooks, and the platform's calls for both.",
+    "DESCRIPTION": "App webhooks, task webhooks, and the platform's calls for both.\n\n"
+    "**Try it out makes real calls.** In their order, the examples make an app and an event type of their "
+    "own, use them and delete them. On an installation in use, copy each numeric id from an earlier answer.",
     "APPEND_COMPONENTS": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,

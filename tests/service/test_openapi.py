@@ -119,6 +119,19 @@ def test_each_example_succeeds_in_the_browsers_order(make_embedded, receiver):
         eventually(partial(attempt, *call), 5)
 
 
+def test_no_example_names_a_row_of_an_installation_in_use(api, app):
+    app.subscribe(None, transport="pull")
+    app.publish_many(range(3))
+
+    for query in ("", "?for=browser"):
+        paths = api.get(f"/api/schema{query}").json()["paths"]
+        calls = [call for methods in paths.values() for call in methods.values()]
+        named = [one for call in calls for one in call.get("parameters", []) if one["in"] == "path"]
+        assert all(str(one.get("example", "api-docs")).startswith("api-docs") for one in named)
+        retry = paths[f"{HOOKS}/deliveries/batch-retry"]["post"]["requestBody"]["content"]["application/json"]
+        assert {api.get(f"{HOOKS}/deliveries/{pk}").status_code for pk in retry["example"]["ids"]} == {404}
+
+
 SCHEMA = {
     "type": "object",
     "required": ["total"],

@@ -11,14 +11,14 @@ from webhooks.api.bodies import JsonResponse
 from webhooks.db.connections import borrowed_connection
 
 from .catalogue import with_catalogue
-from .examples import in_touring_order
+from .examples import in_touring_order, safe_to_try
 
 browser = SpectacularSwaggerView.as_view(url="/api/schema?for=browser", authentication_classes=())
 
 
 @borrowed_connection()
 def schema(request: HttpRequest) -> HttpResponse:
-    document = with_catalogue(_fixed_part())
+    document = safe_to_try(with_catalogue(_fixed_part()))
     return JsonResponse(in_touring_order(document) if request.GET.get("for") == "browser" else document)
 
 
