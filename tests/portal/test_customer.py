@@ -14,6 +14,11 @@ from tests.harness.receiver import HOLD, Reply
 from tests.portal.conftest import link_of
 
 ZONE = "Asia/Kathmandu"
+FOCUS_IS_ON = """(selector) => {
+  const focused = document.activeElement;
+  if (getComputedStyle(focused).outlineStyle === "none") throw `No focus shows on ${focused.outerHTML}`;
+  return focused.matches(selector);
+}"""
 
 
 @pytest.fixture
@@ -199,17 +204,53 @@ def test_every_page_passes_axe_and_fits_a_phone(api, app, page, receiver):
     app.publish("long " * 100)
     app.wait_for_deliveries(status="failed")
     steps = [
-        *("/Endpoints", name, "Edit", "Cancel", "Rotate secret", "Rotate secret"),
+        # The second press of "Add endpoint" sends the empty form, and gets its errors.
+        *("/Endpoints", "Add endpoint", "Add endpoint", "Cancel", name, "Edit", "Cancel"),
+        *("Catch up", "Cancel", "Disable", "Cancel", "Delete", "Cancel", "Rotate secret", "Rotate secret"),
         *("/Events", EVENT_TYPE, "/Deliveries", EVENT_TYPE, "/Event types", code),
         *("/Tasks", task.id, "/Notices", "/Usage"),
     ]
 
     for number, step in enumerate(steps):
         open_tab(page, step[1:]) if step.startswith("/") else press(page, step)
+        if step == "Cancel":
+            continue
+        page.evaluate("document.querySelectorAll('details.fold').forEach((fold) => (fold.open = true))")
         # Pages share their parts, so the four looks take turns.
         page.emulate_media(color_scheme="dark" if number % 2 else "light")
         page.set_viewport_size({"width": 1280 if number % 3 == 2 else 360, "height": 800})
         assert flaws_of(page) == [], step
+
+    page.goto(link_of(app, returnUrl=receiver.url()))
+    data_of(api.delete(f"/api/apps/{app.client_id}/portal-links"))
+    page.reload()
+    shows(page, "This link has expired")
+    assert flaws_of(page) == []
+
+
+@on_embedded
+def test_an_endpoint_is_added_by_keyboard_alone(app, page, receiver):
+    def tab_to(selector):
+        """Each stop on the way shows that it has the focus."""
+        for _ in range(300):
+            page.keyboard.press("Tab")
+            if page.evaluate(FOCUS_IS_ON, selector):
+                return page.locator(":focus")
+        raise AssertionError(f"Tab never reaches {selector}")
+
+    tab_to(".skip").press("Enter")
+    page.keyboard.press("Tab")
+    expect(page.locator(":focus")).to_have_text("Add endpoint")
+    enter(page, page.locator(":focus"))
+    tab_to("#id_url").press_sequentially(receiver.url())
+    tab_to("[data-search]").press_sequentially(EVENT_TYPE)
+    tab_to(f"input[value='{EVENT_TYPE}']").press("Space")
+    tab_to(".fold:last-child summary").press("Enter")
+    tab_to("#id_ordered").press("Space")
+    enter(page, tab_to(".form button"))
+
+    [hook] = app.api.list_all(HOOKS)
+    assert (hook["url"], hook["events"], hook["ordered"]) == (receiver.url(), [EVENT_TYPE], True)
 
 
 def test_two_apps_work_in_frames_of_another_site_under_its_brand(tabs, make_embedded, receiver):
