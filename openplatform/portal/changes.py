@@ -8,12 +8,11 @@ from django.http import HttpResponse, HttpResponseRedirect
 
 from openplatform.access import allowances, portal_history
 from openplatform.models import Subscription
-from openplatform.pages.subscription_forms import so_many
 from openplatform.portal import reading, snippets
 from openplatform.portal.forms import EditEndpointForm, EndpointFields, NewEndpointForm, RotateForm
 from openplatform.portal.paging import ROWS
 from openplatform.portal.visits import Visit, page
-from openplatform.subscriptions import deliveries, jobs, previews, replays, subscriptions
+from openplatform.subscriptions import deliveries, jobs, previews, subscriptions
 from webhooks.db import clock
 from webhooks.errors import Invalid, RateLimited, Refusal
 from webhooks.pages import display
@@ -131,10 +130,7 @@ def catch_up(visit: Visit, pk: int) -> HttpResponse:
     row = reading.endpoint(visit, pk)
     if visit.request.method == "POST":
         return visit.follow(visit.submit(act))
-    note = (
-        f"This sends {so_many(*replays.would_send(row, jobs.Kind.CATCH_UP))}: those that failed, and those "
-        "that match its settings now and were never sent to it."
-    )
+    note = "This retries what has failed, and sends every missed event that matches its settings now."
     button = "Catch up" if row.status == Subscription.Status.ENABLED else "Enable and catch up"
     return _ask(visit, OperationForm(None, row=row, initial={}), f"Catch up {row}?", button, note=note)
 

@@ -21,7 +21,7 @@ def test_an_endpoint_that_was_enabled_elsewhere_is_offered_what_it_missed(app, p
     missed = app.publish()
     change(app, hook, status="enabled")
     assert f"{path}/catch-up" in portal.get(f"events/{missed}").text
-    assert "This sends 2 events" in portal.get(f"{path}/catch-up").text
+    assert "every missed event" in portal.get(f"{path}/catch-up").text
 
     press_the_banners_button(portal, path)
 
