@@ -105,11 +105,13 @@ TEMPLATES = [
     }
 ]
 
+CSRF_FAILURE_VIEW = f"{PACKAGE}.http.error_pages.csrf_failure"
 ROOT_URLCONF = f"{PACKAGE}.urls"
 WSGI_APPLICATION = f"{PACKAGE}.wsgi.application"
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_I18N = False
+FORMAT_MODULE_PATH = f"{PACKAGE}.http.formats"
 
 STATIC_URL = "/static/"
 STATIC_ROOT = read_environment("STATIC_ROOT", str, "") or None
@@ -123,7 +125,9 @@ REST_FRAMEWORK = {
 SPECTACULAR_SETTINGS = {
     "TITLE": "Hooklane",
     "VERSION": "1",
-    "DESCRIPTION": "App webhooks, task webhooks, and the platform's calls for both.",
+    "DESCRIPTION": "App webhooks, task webhooks, and the platform's calls for both.\n\n"
+    "**Try it out makes real calls.** In their order, the examples make an app and an event type of their "
+    "own, use them and delete them. On an installation in use, copy each numeric id from an earlier answer.",
     "APPEND_COMPONENTS": {"securitySchemes": {"key": {"type": "http", "scheme": "bearer"}}},
     "COMPONENT_SPLIT_REQUEST": True,
     "ENUM_GENERATE_CHOICE_DESCRIPTION": False,

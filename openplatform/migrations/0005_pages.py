@@ -62,4 +62,36 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.AddField(
+            model_name="replayjob",
+            name="with_tests",
+            field=models.BooleanField(db_default=True, default=True),
+        ),
+        migrations.AlterField(
+            model_name="replayjob",
+            name="status",
+            field=models.CharField(
+                choices=[("running", "Running"), ("completed", "Completed"), ("failed", "Failed")],
+                default="running",
+                max_length=9,
+            ),
+        ),
+        migrations.RunSQL(
+            "UPDATE openplatform_replayjob SET status = 'failed', error = 'The subscription was disabled' WHERE status = 'canceled'",
+            migrations.RunSQL.noop,
+        ),
+        migrations.AddField(
+            model_name="notice",
+            name="event_id",
+            field=models.BigIntegerField(null=True),
+        ),
+        migrations.RemoveIndex(model_name="notice", name="notice_delivery"),
+        migrations.RunSQL(
+            "UPDATE openplatform_notice SET event_id = (SELECT d.event_id FROM webhooks_delivery d WHERE d.id = openplatform_notice.delivery_id)",
+            migrations.RunSQL.noop,
+        ),
+        migrations.AddIndex(
+            model_name="notice",
+            index=models.Index(fields=["event_id"], name="notice_event"),
+        ),
     ]

@@ -171,7 +171,6 @@ class ReplayJob(models.Model):
     class Status(models.TextChoices):
         RUNNING = "running"
         COMPLETED = "completed"
-        CANCELED = "canceled"
         FAILED = "failed"
 
     subscription = models.ForeignKey(Subscription, models.CASCADE, related_name="jobs")
@@ -184,6 +183,8 @@ class ReplayJob(models.Model):
     since = models.DateTimeField()
     until = models.DateTimeField()
     began_before_history = models.BooleanField()
+    # Whether it retries failed tests too.
+    with_tests = models.BooleanField(default=True, db_default=True)
     # The last delivery (recover) or event (replay-missed) that it has dealt with.
     cursor = models.BigIntegerField(default=0)
     cursor_time = models.DateTimeField(null=True)

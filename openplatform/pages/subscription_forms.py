@@ -9,12 +9,14 @@ from django.forms.utils import pretty_name
 from openplatform.models import EventType, ReplayJob, Subscription
 from openplatform.subscriptions import replays
 from openplatform.subscriptions.defaults import subscription_defaults
+from webhooks.credentials import Undecryptable
 from webhooks.pages import display
 from webhooks.pages.forms import (
     EditForm,
     JsonField,
     OperationForm,
     SecretField,
+    TextField,
     TimeField,
     WordsField,
     text_area,
@@ -26,7 +28,7 @@ CREDENTIALS = ("headers", "auth", "tls")
 
 
 def _pem(label: str, help_text: str = "") -> forms.Field:
-    return forms.CharField(label=label, required=False, widget=text_area(2), help_text=help_text)
+    return TextField(label=label, required=False, widget=text_area(2), help_text=help_text)
 
 
 class SubscriptionFields(OperationForm):
@@ -142,7 +144,18 @@ class NewSubscriptionForm(SubscriptionFields):
 
 class EditSubscriptionForm(SubscriptionFields, EditForm):
     def current_values(self, row: Subscription) -> dict[str, Any]:
-        return values_of(row)
+        return {name: value for name, value in values_of(row).items() if name in self.fields}
+
+    def behind_masks(self, row: Subscription) -> dict[str, Any]:
+        try:
+            stored = row.credentials
+        except Undecryptable:
+            return {}
+        return {"headers": stored.headers, "auth": stored.auth, **stored.tls}
+
+
+def so_many(events: int, is_exact: bool) -> str:
+    return f"{'' if is_exact else 'up to '}{counted(events, 'event')}"
 
 
 class CatchUpForm(OperationForm):
@@ -150,8 +163,7 @@ class CatchUpForm(OperationForm):
     since = TimeField(required=False, help_text="Empty means all that is kept since it was created.")
 
     def forecast(self) -> str:
-        count, is_exact = replays.would_send(self.row, self.kind)
-        return f"With no span given, this sends {'' if is_exact else 'up to '}{counted(count, 'event')}."
+        return f"With no span given, this sends {so_many(*replays.would_send(self.row, self.kind))}."
 
 
 class RecoverForm(CatchUpForm):

@@ -124,9 +124,23 @@ def test(visit: Visit, pk: int) -> HttpResponse:
 def catch_up(visit: Visit, pk: int) -> HttpResponse:
     def act() -> Answer:
         _allow_sends(visit, 1)
-        if jobs.make_up_for_all(row).kind == jobs.Kind.RECOVER:
-            return _noted(visit, row, "What has failed is being tried again.")
+        jobs.catch_up(row)
         return _noted(visit, row, "It is enabled, and is catching up.")
+
+    row = reading.endpoint(visit, pk)
+    if visit.request.method == "POST":
+        return visit.follow(visit.submit(act))
+    note = "This retries what has failed, and sends every missed event that matches its settings now."
+    button = "Catch up" if row.status == Subscription.Status.ENABLED else "Enable and catch up"
+    return _ask(visit, OperationForm(None, row=row, initial={}), f"Catch up {row}?", button, note=note)
+
+
+@page("endpoints", changes=True)
+def retry(visit: Visit, pk: int) -> HttpResponse:
+    def act() -> Answer:
+        _allow_sends(visit, 1)
+        jobs.retry_failures(row)
+        return _noted(visit, row, "What has failed is being tried again.")
 
     row = reading.endpoint(visit, pk)
     return _at_a_press(visit, act, visit.url("endpoint", pk))

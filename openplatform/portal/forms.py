@@ -11,13 +11,15 @@ from django import forms
 from django.utils import timezone
 
 from openplatform.models import EventType
-from openplatform.pages.subscription_forms import SubscriptionFields, default_values, values_of
+from openplatform.pages.subscription_forms import EditSubscriptionForm, SubscriptionFields, default_values
+from openplatform.subscriptions import secrets
 from webhooks import validation
 from webhooks.errors import Refusal
 from webhooks.pages.deliveries import for_customers
-from webhooks.pages.forms import EditForm, OperationForm, SecretField
+from webhooks.pages.forms import OperationForm, SecretField
 
 HOUR, DAY = 3600, 86_400
+AT_ONCE = (0, "At once")
 # What is folded away until it is wanted.
 FOLDS = {
     "Filter and body": ("filter", "body_template"),
@@ -92,19 +94,24 @@ class NewEndpointForm(EndpointFields):
         super().__init__(data, row=None, initial=default_values())
 
 
-class EditEndpointForm(EndpointFields, EditForm):
-    def current_values(self, row: Any) -> dict[str, Any]:
-        return {name: value for name, value in values_of(row).items() if name in self.fields}
+class EditEndpointForm(EndpointFields, EditSubscriptionForm):
+    pass
 
 
 class RotateForm(OperationForm):
     overlap_seconds = forms.TypedChoiceField(
         label="The old secret stops",
         coerce=int,
-        choices=[(DAY, "In a day"), (HOUR, "In an hour"), (7 * DAY, "In a week"), (0, "At once")],
+        choices=[(DAY, "In a day"), (HOUR, "In an hour"), (7 * DAY, "In a week"), AT_ONCE],
         help_text="Until then, each request is signed with both.",
     )
     secret = SecretField(label="New secret", help_text="Left empty, one is made up.")
+
+    def __init__(self, data: Any, *, row: Any, initial: dict[str, Any]) -> None:
+        super().__init__(data, row=row, initial=initial)
+        if cause := secrets.why_no_overlap(row):
+            overlap: Any = self.fields["overlap_seconds"]
+            overlap.choices, overlap.help_text = [AT_ONCE], f"The two can't overlap, as {cause}."
 
 
 class _LocalTime(forms.DateTimeField):

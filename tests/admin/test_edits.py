@@ -1,12 +1,14 @@
 """Forms lose nothing, and pages say what is so. These run in this process."""
 
 import html
+import json
 
 import pytest
 import trustme
 
 import openplatform
 from openplatform.models import App, EventType, ReplayJob, Subscription
+from tests.admin.conftest import as_shown
 from tests.harness.browsing import hidden_inputs
 from webhooks.models import Event, TaskWebhook
 from webhooks.pages import display
@@ -30,13 +32,6 @@ def hook(shop):
 
 def text_of(response):
     return html.unescape(response.content.decode())
-
-
-def as_shown(response):
-    """What a browser would send of the form as it stands."""
-    values = {field.name: field.value() for field in response.context["form"]}
-    shown = {name: value for name, value in values.items() if value is not None and value is not False}
-    return shown | hidden_inputs(response.content.decode())
 
 
 def url_to(operation, row):
@@ -63,6 +58,19 @@ def test_saving_reverts_nobodys_change(admin_client, shop, hook):
     assert (kind.label, kind.schema) == ("Mine", {"type": "object"})
 
 
+@pytest.mark.parametrize("stored", ["One\nTwo", "One\r\nTwo", " One\n"])
+def test_text_that_only_the_browser_has_changed_is_not_saved(admin_client, stored):
+    kind = openplatform.put_event_type("order.paid", description=stored)
+    form = as_shown(admin_client.get(url_to("edit", kind)))
+    form["description"] = form["description"].replace("\r", "").replace("\n", "\r\n")
+    openplatform.put_event_type("order.paid", description="Theirs")
+
+    admin_client.post(url_to("edit", kind), form | {"label": "Mine"})
+
+    kind.refresh_from_db()
+    assert (kind.label, kind.description) == ("Mine", "Theirs")
+
+
 def test_a_clash_is_shown_and_saving_again_settles_it(admin_client, hook):
     form = as_shown(admin_client.get(url_to("edit", hook)))
     openplatform.update_subscription(hook, name="Theirs")
@@ -73,6 +81,31 @@ def test_a_clash_is_shown_and_saving_again_settles_it(admin_client, hook):
     assert Subscription.objects.get().name == "Theirs"
     admin_client.post(url_to("edit", hook), as_shown(clash))
     assert Subscription.objects.get().name == "Mine"
+
+
+@pytest.mark.parametrize("field", ["headers", "auth", "ca_certificate"])
+def test_a_clash_behind_a_mask_is_shown_without_its_value(admin_client, hook, field):
+    def credential(word):
+        pem = trustme.CA().cert_pem.bytes().decode().strip()
+        basic = {"type": "basic", "username": "shop", "password": word}
+        return {"headers": {"X-Token": word}, "auth": basic, "ca_certificate": pem}[field]
+
+    def store(value):
+        fields = {"tls": {field: value}} if field == "ca_certificate" else {field: value}
+        return openplatform.update_subscription(hook, url="https://127.0.0.1:9/", **fields).credentials
+
+    store(credential("hush-first"))
+    form, mine = as_shown(admin_client.get(url_to("edit", hook))), credential("mine")
+    theirs = store(credential("hush-theirs"))
+
+    clash = admin_client.post(
+        url_to("edit", hook), form | {field: mine if isinstance(mine, str) else json.dumps(mine)}
+    )
+
+    assert ("Someone else has changed this" in text_of(clash), "hush" in text_of(clash)) == (True, False)
+    assert Subscription.objects.get().credentials == theirs
+    admin_client.post(url_to("edit", hook), as_shown(clash))
+    assert Subscription.objects.get().credentials != theirs
 
 
 @pytest.mark.parametrize("typed", ["[]", "0", "false", '""'])

@@ -15,6 +15,7 @@ from tests.harness.api import EVENT_TYPE, Api, eventually, unique
 from tests.harness.browsing import hidden_inputs, shown_secret
 from tests.harness.ports import LOOPBACK
 from tests.harness.receiver import Receiver, Reply
+from tests.harness.stack import Embedded
 
 SUBSCRIPTIONS = "openplatform/subscription"
 
@@ -38,21 +39,27 @@ def operator(stack):
 
 
 def backdate(stack, app, hook, age):
+    earlier = "created_at - %s"
+    if isinstance(stack, Embedded):
+        earlier, age = "datetime(created_at, %s) || substr(created_at, 20)", f"-{age.days} days"
     for table, rows in (
         ("webhooks_event", "audience = (SELECT 'app:' || id FROM openplatform_app WHERE client_id = %s)"),
         ("webhooks_delivery", "tenant_id = (SELECT id FROM openplatform_app WHERE client_id = %s)"),
     ):
-        stack.query(f"UPDATE {table} SET created_at = created_at - %s WHERE {rows}", [age, app.client_id])
-    stack.query("UPDATE webhooks_endpoint SET created_at = created_at - %s WHERE id = %s", [age, hook["id"]])
+        stack.query(f"UPDATE {table} SET created_at = {earlier} WHERE {rows}", [age, app.client_id])
+    stack.query(f"UPDATE webhooks_endpoint SET created_at = {earlier} WHERE id = %s", [age, hook["id"]])
 
 
 def test_restoring_loses_no_event_of_two_outages_or_of_those_published_meanwhile(make_procfile, receiver):
     stack = make_procfile()
     app, other = stack.api.make_app(), stack.api.make_app()
     twice = app.subscribe(receiver.script("/twice", 404))
-    other.subscribe(receiver.script("/once", 404))
-    events, failed_alone = [], other.publish()
+    once = other.subscribe(receiver.script("/once", 404), filter={"n": 1})
+    events, (_, failed_alone) = [], other.publish_many([{"n": 0}, {"n": 1}])
+    change(other, once, filter={})
     for _ in range(2):
+        # The first outage ends up two days back.
+        backdate(stack, app, twice, timedelta(days=2))
         change(app, twice, status="enabled")
         events += app.publish_many(range(5))
         eventually(lambda: app.subscription(twice["id"])["autoDisabledAt"])
@@ -70,7 +77,8 @@ def test_restoring_loses_no_event_of_two_outages_or_of_those_published_meanwhile
 
     with Operator(stack.url) as operator, ThreadPoolExecutor() as threads:
         operator.log_in(*stack.operator)
-        form = operator.form("webhooks/dashboard/restore/") | {"since": "2020-01-01T00:00"}
+        assert "restores 2 subscriptions, and sends 21 events" in operator.read("webhooks/dashboard/restore/")
+        form = operator.form("webhooks/dashboard/restore/")
         publishers = [threads.submit(publish_meanwhile) for _ in range(2)]
         reply = operator.send("webhooks/dashboard/restore/", form)
         is_restored.set()
@@ -78,7 +86,9 @@ def test_restoring_loses_no_event_of_two_outages_or_of_those_published_meanwhile
     assert [publisher.exception() for publisher in publishers] == [None, None]
     assert "Restored 2 subscriptions" in reply.text
     assert sorted(row["eventId"] for row in app.wait_for_deliveries(len(events))) == sorted(events)
-    assert other.wait_for_deliveries()[0]["eventId"] == failed_alone
+    eventually(lambda: not stack.query("SELECT id FROM openplatform_replayjob WHERE status = 'running'"))
+    other.wait_for_deliveries()
+    assert [row["eventId"] for row in other.deliveries()] == [failed_alone]
 
 
 @on_procfile
@@ -173,3 +183,28 @@ def test_real_tls_failures_are_told_in_plain_words(app, operator, receiver):
         with Receiver(tls=context) as secure:
             assert f"The receiver's certificate {words}" in told_of(secure.url(), tls=tls)
     assert "may not speak HTTPS" in told_of(receiver.url().replace("http:", "https:"))
+
+
+def test_events_and_deliveries_are_listed_by_time_and_events_by_site(stack, api, operator):
+    site = int(unique("")[1:], 16)
+    app = api.make_app(siteIds=[site])
+    hook = app.subscribe(None, transport="pull")
+    old = app.publish_many(range(52))
+    backdate(stack, app, hook, timedelta(days=3))
+    new, of_site = app.publish(), api.publish(siteId=site)
+    [(app_id,)] = stack.query("SELECT id FROM openplatform_app WHERE client_id = %s", [app.client_id])
+    since, until = (f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%dT%H:%M}" for days in (4, 2))
+
+    def events(**query):
+        page = operator.read("webhooks/event/", **query)
+        return sorted((one for one in (*old, new, of_site) if one in page), key=page.index), page
+
+    first, page = events(app=app_id, since=since, until=until)
+    rest, _ = events(app=app_id, since=since, until=until, before=re.search(r"before=(\d+)", page)[1])
+
+    assert first + rest == old[::-1]
+    assert f'<input type="hidden" name="app" value="{app_id}">' in page
+    assert (events(app=app_id, since=until)[0], events(site=site)[0]) == ([new], [of_site])
+    assert "52 deliveries" in operator.read("webhooks/delivery/", app=app_id, until=until)
+    assert ">2 deliveries" in operator.read("webhooks/delivery/", app=app_id, since=until)
+    assert "Enter a valid date" in events(since="Tuesday")[1]

@@ -8,12 +8,15 @@ from django.contrib import admin
 from django.contrib.auth.models import Group, Permission, User
 from django.core import serializers
 from django.db import connection
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 import openplatform
 from openplatform.access import accounts, keys
 from openplatform.models import ApiKey, App, EventType, Notice, Subscription
 from openplatform.subscriptions import subscriptions
+from tests.admin.conftest import as_shown
+from webhooks.admin.filters import parameters_of
 from webhooks.admin.pages import Pages
 from webhooks.models import Dashboard, Delivery, Event, Task, TaskWebhook
 from webhooks.pages import display
@@ -111,7 +114,7 @@ def test_odd_input_is_never_a_server_error(client, rows, odd):
     operator(client, "view", "add", "change")
     for pages in ALL_PAGES:
         listed = pages.operation_url("changelist")
-        for name in ("q", "before", "span", "o", "p", *(one.parameter_name for one in pages.list_filter)):
+        for name in ("q", "before", "span", "o", "p", *parameters_of(pages.list_filter)):
             assert client.get(listed, {name: odd}).status_code < 500
         assert client.get(f"{listed}{odd}/change/").status_code < 500
         for name, one in pages.operations.items():
@@ -170,6 +173,34 @@ def test_nobody_issues_a_key_that_holds_more_than_they_do(client, rows):
     assert issue() == 2
 
 
+def test_nobody_routes_events_that_they_may_not_view(client, rows):
+    user = with_rights(
+        client, "add_subscription", "change_subscription", "change_task", "add_app", "change_app"
+    )
+    url, edit = "http://127.0.0.1:9/mine", f"openplatform/subscription/{rows[Subscription].pk}/edit"
+
+    def is_done(path, **fields):
+        page = client.post(f"/admin/{path}/", as_shown(client.get(f"/admin/{path}/")) | fields)
+        return "you lack webhooks.view_event" not in page.content.decode() and page.status_code < 400
+
+    def outcomes():
+        return {
+            is_done("openplatform/subscription/add", all_apps="on", name="Mine", url=url, sign_mode="none"),
+            is_done(edit, url=url),
+            is_done(edit, events="cms.*"),
+            is_done(f"webhooks/task/{rows[Task].pk}/set-webhook", url=url),
+            is_done("openplatform/app/add", name="Mine", site_ids="4"),
+            is_done(f"openplatform/app/{rows[App].pk}/edit", site_ids="3, 4"),
+        }
+
+    assert outcomes() == {False}
+    assert is_done(edit, name="Renamed")
+    assert (Subscription.objects.get().name, TaskWebhook.objects.count()) == ("Renamed", 1)
+    user.user_permissions.add(Permission.objects.get(codename="view_event"))
+    assert outcomes() == {True}
+    assert Subscription.objects.filter(masked_url=url).count() == TaskWebhook.objects.count() == 2
+
+
 def test_nobody_gives_an_account_more_than_they_hold(client, admin_user):
     user = with_rights(client, "change_user", "change_group")
     own, group = f"/admin/auth/user/{user.pk}/change/", Group.objects.create(name="Mine")
@@ -218,3 +249,30 @@ def test_a_refusal_and_a_missing_page_lead_back(client):
             True,
             True,
         )
+
+
+@pytest.mark.parametrize("right", ["add_subscription", "delete_subscription"])
+def test_an_operator_who_may_open_no_list_gets_no_dead_link(client, right):
+    with_rights(client, right)
+
+    page = client.get("/admin/").content.decode()
+
+    assert 'href="None"' not in page
+    assert ('href="/admin/openplatform/subscription/add/"' in page) == right.startswith("add")
+
+
+def test_a_form_that_fails_the_csrf_check_leads_back(admin_user):
+    client, url = Client(enforce_csrf_checks=True), "http://testserver/admin/openplatform/app/add/"
+    assert b"Back to the start" in client.post("/admin/login/").content
+    client.force_login(admin_user)
+
+    ours, foreign = (client.post(url, headers={"Referer": one}) for one in (url, "http://other.example/"))
+
+    assert (ours.status_code, f'href="{url}"' in ours.content.decode()) == (403, True)
+    assert (b"Nothing was changed" in foreign.content, b"other.example" in foreign.content) == (True, False)
+
+
+def test_an_accounts_times_name_their_zone(admin_client, admin_user):
+    page = admin_client.get(f"/admin/auth/user/{admin_user.pk}/change/").content.decode()
+
+    assert f"{admin_user.last_login:%Y-%m-%d %H:%M:%S} UTC" in page
