@@ -67,19 +67,6 @@ class Migration(migrations.Migration):
             name="with_tests",
             field=models.BooleanField(db_default=True, default=True),
         ),
-        migrations.AlterField(
-            model_name="replayjob",
-            name="status",
-            field=models.CharField(
-                choices=[("running", "Running"), ("completed", "Completed"), ("failed", "Failed")],
-                default="running",
-                max_length=9,
-            ),
-        ),
-        migrations.RunSQL(
-            "UPDATE openplatform_replayjob SET status = 'failed', error = 'The subscription was disabled' WHERE status = 'canceled'",
-            migrations.RunSQL.noop,
-        ),
         migrations.AddField(
             model_name="notice",
             name="event_id",

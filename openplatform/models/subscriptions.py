@@ -171,6 +171,7 @@ class ReplayJob(models.Model):
     class Status(models.TextChoices):
         RUNNING = "running"
         COMPLETED = "completed"
+        CANCELED = "canceled"
         FAILED = "failed"
 
     subscription = models.ForeignKey(Subscription, models.CASCADE, related_name="jobs")

@@ -207,7 +207,7 @@ def _take_a_job() -> ReplayJob | None:
 
 def _advance(job: ReplayJob) -> None:
     if job.subscription.status != Subscription.Status.ENABLED:
-        job.status, job.error = Status.FAILED, "The subscription was disabled"
+        job.status = Status.CANCELED
     elif job.stage == Stage.STARTING:
         # Until the enabling was committed, events still went past the subscription.
         job.until, job.stage = clock.now() + CLOCK_MARGIN, Stage.SETTLING
