@@ -21,17 +21,19 @@ TASK_REMOVAL_BATCH = 100
 
 def remove_deleted_apps() -> bool:
     """Most only wait for the engine to remove their closed queues, so one query passes over those."""
+    deleted = App.with_deleted.filter(deleted_at__isnull=False)
+    if not deleted.exists():
+        return False
     its_id = Cast(OuterRef("pk"), CharField())
     its_audiences = [Concat(Value(kind), its_id) for kind in (audiences.APP, audiences.TEST, audiences.ABOUT)]
     queues = Queue.objects.filter(tenant_id=OuterRef("pk"))
-    with_work = App.with_deleted.filter(
+    with_work = deleted.filter(
         Exists(Event.objects.filter(audience__in=its_audiences))
         | Exists(Task.objects.filter(tenant_id=OuterRef("pk")))
         | Exists(Notice.objects.filter(app=OuterRef("pk")))
         | Exists(queues.filter(Q(closed_at=None) | ~Q(shared_origin="")))
         | Exists(Subscription.with_deleted.filter(app=OuterRef("pk")).exclude(name=""))
-        | (~Exists(queues) & Q(deleted_at__lt=clock.now() - TOMBSTONE_LIFE)),
-        deleted_at__isnull=False,
+        | (~Exists(queues) & Q(deleted_at__lt=clock.now() - TOMBSTONE_LIFE))
     )
     return any(map(_remove_some_of, with_work))
 

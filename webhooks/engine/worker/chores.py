@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import cache
 
+import gevent
 from django.apps import apps
 from django.utils.module_loading import import_string
 from gevent.lock import Semaphore
@@ -22,6 +23,8 @@ logger = logging.getLogger("hooklane.chores")
 AT_ONCE = 3
 # Seconds. Finding that there is nothing to do takes some thirty queries, however often sweeps come.
 SHORTEST_INTERVAL = 2
+# Seconds between their starts. Together they would hold up a busy worker's claim for a tenth of a second.
+STAGGER = 0.03
 
 
 @cache
@@ -43,8 +46,8 @@ class ChoreRunner:
     def start_all(self) -> None:
         if time.monotonic() > self._started_all_at + SHORTEST_INTERVAL:
             self._started_all_at = time.monotonic()
-            for name in chores():
-                self.start(name)
+            for place, name in enumerate(chores()):
+                gevent.spawn_later(place * STAGGER, self.start, name)
 
     def start(self, name: str) -> None:
         self._wanted.add(name)
