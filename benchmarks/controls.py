@@ -18,19 +18,6 @@ from tests.harness.waiting import eventually
 
 HOOKS = "/api/app-webhooks"
 PAUSE = "INSERT INTO webhooks_pause VALUES (1, now())"
-FROM_PYTHON = """
-import time, openplatform
-event = dict(type="order.created", data={"note": "x" * 1000}, client_id=%r)
-for name, size, call in [
-    ("publish", 1, lambda: openplatform.publish(**event)),
-    ("publish_many of 100", 100, lambda: openplatform.publish_many([event] * 100)),
-]:
-    call()
-    began = time.monotonic()
-    for _ in range(200):
-        call()
-    print(f"{name}: {200 * size / (time.monotonic() - began):,.0f} events a second, from one thread")
-"""
 
 
 def routing(service: Service) -> None:
@@ -121,7 +108,8 @@ def gate(service: Service) -> None:
 
 def python(service: Service) -> None:
     [app] = service.add_apps(1, 1)
-    print(service.stack.manage("shell", "-v0", "-c", FROM_PYTHON % app.client_id).stdout, end="")
+    script = f"from benchmarks.from_python import main; main({app.client_id!r})"
+    print(service.stack.manage("shell", "-v0", "-c", script).stdout, end="")
 
 
 def _fails_at_times(request: Request) -> int:

@@ -6,6 +6,8 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -15,6 +17,7 @@ from benchmarks.payloads import SMALL
 from benchmarks.service import Service
 from benchmarks.sink import Sample, Sink
 from tests.harness.api import data_of
+from tests.harness.installation import RELEASED, unpack_released
 from tests.harness.receiver import Receiver, Reply
 from tests.harness.squid import LOGIN, Squid
 from tests.harness.stack import Procfile
@@ -51,6 +54,20 @@ def main() -> None:
                 }
             )
             _pull(plain)
+        _compare_with_released(sink)
+
+
+def _compare_with_released(sink: Sink) -> None:
+    with TemporaryDirectory() as folder:
+        if not unpack_released(Path(folder)):
+            raise SystemExit(f"The commit {RELEASED} is not in the repository's history.")
+        with Procfile(fresh=True, source=Path(folder)) as before, Procfile(fresh=True) as now:
+            _compare(
+                {
+                    f"{RELEASED}, which lacks these features": _runner(Service(before, sink)),
+                    "This checkout, using none": _runner(Service(now, sink)),
+                }
+            )
 
 
 def _runner(service: Service, *, identity: dict[str, str] | None = None, **fields: Any) -> Callable[[], Any]:

@@ -1,7 +1,5 @@
 """Rules for an argument that names a row. Each reads it afresh, as a caller's copy may have been deleted."""
 
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -29,11 +27,6 @@ def subscription(given: Any) -> Subscription:
     return _by_id(Subscription, given)
 
 
-def subscription_columns(*names: str) -> validation.Rule:
-    """For a call that is made many times a second. It gives a named tuple, which is cheaper to read."""
-    return partial(_by_id, Subscription, columns=names)
-
-
 def job(given: Any) -> ReplayJob:
     return _by_id(ReplayJob, given)
 
@@ -56,14 +49,13 @@ def event(given: Any) -> Event:
     return row
 
 
-def _by_id(model: type[Model], given: Any, *, columns: Sequence[str] = ()) -> Any:
+def _by_id(model: type[Model], given: Any) -> Any:
     pk = validation.row_id(given.pk if isinstance(given, model) else given)
-    return _found(model, f"{model._meta.verbose_name} {pk}", columns, pk=pk)
+    return _found(model, f"{model._meta.verbose_name} {pk}", pk=pk)
 
 
-def _found(model: Any, described: str, columns: Sequence[str] = (), **lookup: Any) -> Any:
-    rows = model.objects.filter(**lookup)
-    row = (rows.values_list(*columns, named=True) if columns else rows).first()
+def _found(model: Any, described: str, **lookup: Any) -> Any:
+    row = model.objects.filter(**lookup).first()
     if row is None:
         raise NoSuchRow("", f"there is no {described}")
     return row

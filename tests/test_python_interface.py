@@ -199,6 +199,20 @@ def test_events_that_were_skipped_just_now_wait_for_a_catch_ups_older_ones():
     assert Skipped.objects.count() == 1
 
 
+@pytest.mark.parametrize("deleted", ["subscription", "app"])
+def test_nothing_is_pulled_or_acknowledged_once_it_is_deleted(deleted):
+    hook = openplatform.create_subscription("shop", name="Pulls", transport="pull")
+    openplatform.publish_many([EVENT | {"data": number} for number in range(2)])
+    [pulled] = openplatform.pull(hook, limit=1)
+
+    openplatform.delete_app("shop") if deleted == "app" else openplatform.delete_subscription(hook)
+
+    with pytest.raises(Invalid, match=f"^subscription: there is no subscription {hook.id}"):
+        openplatform.pull(hook)
+    with pytest.raises(Invalid, match=f"^subscription: there is no subscription {hook.id}"):
+        openplatform.acknowledge(hook.id, receipts=[pulled.receipt])
+
+
 def test_what_failed_or_was_missed_is_sent_again_by_id():
     hook = openplatform.create_subscription("shop", name="Pulls", transport="pull")
     openplatform.publish_many([EVENT | {"data": number} for number in range(3)])

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from django.db.models import F
 
-from openplatform import lookups
 from openplatform.models import Subscription
 from openplatform.subscriptions import subscriptions
 from webhooks import validation
 from webhooks.credentials import unseal
 from webhooks.db import clock
+from webhooks.db.statements import Statement
 from webhooks.db.times import aware
 from webhooks.engine.claim import pulling
 from webhooks.errors import Invalid, NoSuchRow
@@ -31,6 +31,32 @@ class PulledDelivery(NamedTuple):
     body: str
 
 
+class _Found(NamedTuple):
+    queue_id: int
+    is_pulled: bool
+    status: str
+    sealed_credentials: str
+
+
+# The ORM would take a tenth of a pull's time over it.
+_LOOK_UP = Statement(
+    f"""
+    SELECT queue_id, queue.pulled, status, sealed_credentials FROM app_webhook_subscriptions AS one
+    JOIN webhooks_endpoint AS endpoint ON endpoint.id = endpoint_ptr_id
+    JOIN webhooks_queue AS queue ON queue.id = queue_id
+    WHERE endpoint_ptr_id = :id AND status <> '{Subscription.Status.DELETED}'
+      AND (SELECT deleted_at FROM openplatform_app WHERE id = one.app_id) IS NULL
+    """
+)
+
+
+def _subscription(given: Any) -> _Found:
+    pk = validation.row_id(given.pk if isinstance(given, Subscription) else given)
+    for row in _LOOK_UP(id=pk):
+        return _Found(*row)
+    raise NoSuchRow("", f"there is no subscription {pk}")
+
+
 def _receipt(value: Any) -> pulling.Receipt:
     if not (found := re.fullmatch(r"([0-9]{1,18})\.([0-9a-f]{1,13})", validation.string(value))):
         raise ValueError("is not a receipt that a pull gave")
@@ -38,7 +64,7 @@ def _receipt(value: Any) -> pulling.Receipt:
 
 
 _RULES: dict[str, Rule] = {
-    "subscription": lookups.subscription_columns("queue_id", "queue__pulled", "status", "sealed_credentials"),
+    "subscription": _subscription,
     "limit": validation.integer(1, MOST_AT_ONCE),
     "ack_seconds": validation.integer(1, LONGEST_ACK_SECONDS),
     "receipts": validation.list_of(_receipt, MOST_AT_ONCE),
@@ -50,7 +76,7 @@ def pull(
 ) -> list[PulledDelivery]:
     """Nobody else is offered these until `ack_seconds` have passed. Call it outside a transaction."""
     row = checked(_RULES, locals())["subscription"]
-    if not row.queue__pulled:
+    if not row.is_pulled:
         raise Invalid("transport", "the subscription's deliveries are pushed, so there is nothing to pull")
     # Without its key, nothing could be signed.
     unseal(row.sealed_credentials).whole()

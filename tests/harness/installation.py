@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+RELEASED = "0587bde"
 
 
 @cache
@@ -24,3 +25,14 @@ def python_of(environment: str) -> str:
         fcntl.flock(lock, fcntl.LOCK_EX)
         subprocess.run(["make", "--silent", f".venv/{environment}/stamp"], cwd=ROOT, check=True)
     return str(ROOT / f".venv/{environment}/bin/python")
+
+
+def unpack_released(folder: Path) -> bool:
+    """Returns whether the repository's history has that commit."""
+    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        return False
+    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
+    # It imports this at start-up, and uses it only for schemas.
+    (folder / "re2.py").write_text("from types import SimpleNamespace as Options\n")
+    return True

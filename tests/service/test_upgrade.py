@@ -1,27 +1,19 @@
 """Data that the released version wrote, with deliveries unfinished, opens whole."""
 
-import subprocess
-
 import pytest
 
 from tests.contract.checks import SECRET
-from tests.harness.installation import ROOT
+from tests.harness.installation import RELEASED, ROOT, unpack_released
 from tests.harness.receiver import Reply
 
-RELEASED = "0587bde"
 TOKEN = "Zx81kQ0pLm4Ya7Rt2Vw9Hs3D"
 LATER = Reply(503, {"Retry-After": "600"})
 
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=ROOT, capture_output=True)
-    if archive.returncode:
+    if not unpack_released(folder := tmp_path_factory.mktemp("released")):
         pytest.skip(f"needs the commit {RELEASED} in the repository's history")
-    folder = tmp_path_factory.mktemp("released")
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    # It imports this at start-up, and uses it only for schemas.
-    (folder / "re2.py").write_text("from types import SimpleNamespace as Options\n")
     return folder
 
 

@@ -120,13 +120,14 @@ class LaneAssignment(Struct):
     lane: int | None
     ordering: int
     is_wide: bool
+    pulled_request: str | None = None
 
 
 LEASE_ENTRIES = Statement(
     """
     UPDATE webhooks_queueentry
     SET state = 'leased', lease = :lease, lane = r.lane, ordering = r.ordering, due_at = :until,
-        pulled_at = :pulled_at FROM rows
+        pulled_at = :pulled_at, pulled_request = r.pulled_request FROM rows
     WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id])
       AND webhooks_queueentry.is_wide = r.is_wide
     RETURNING webhooks_queueentry.delivery_id

@@ -1,10 +1,8 @@
 """The claim of a subscriber that fetches its deliveries. It uses the leases, order and log of a worker's."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from webhooks.broker.waking import wake
 from webhooks.db import clock
@@ -22,6 +20,7 @@ from webhooks.engine import (
 )
 from webhooks.engine.claim import reading
 from webhooks.engine.claim.keys import OrderKeys, Place
+from webhooks.engine.leased_deliveries import LeasedDelivery
 from webhooks.engine.turns import END, START
 from webhooks.engine.verdicts import REFUSAL, RETURN, SUCCESS, Result, judge
 from webhooks.models import QueueEntry
@@ -46,20 +45,6 @@ _ENTRIES = Statement(
 )
 
 
-class _Handed(Struct):
-    delivery_id: int
-    request: str
-
-
-_NOTE_REQUESTS = Statement(
-    """
-    UPDATE webhooks_queueentry SET pulled_request = r.request FROM rows
-    WHERE webhooks_queueentry.delivery_id = ANY(ARRAY[r.delivery_id]) AND lease = :lease
-    """,
-    _Handed,
-)
-
-
 class Receipt(NamedTuple):
     delivery_id: int
     lease: int
@@ -80,9 +65,18 @@ def pull(queue_id: int, *, limit: int, seconds: float) -> list[Pulled]:
     with engine_transaction():
         now = clock.unix_time()
         entries = _choose(queue_id, limit, now)
-        assignments = [sql.LaneAssignment(e.delivery_id, None, e.ordering, e.is_wide) for e in entries]
+        loaded = leased_deliveries.load(entries, lease) if entries else {}
+        pulled, unsent = _prepare(loaded, now)
+        requests = {
+            pk: sent_requests.for_the_log(loaded[pk].target, headers) for (pk, _), _, headers, _ in pulled
+        }
+        assignments = [
+            sql.LaneAssignment(e.delivery_id, None, e.ordering, e.is_wide, requests.get(e.delivery_id))
+            for e in entries
+        ]
         leased = transitions.lease(assignments, lease=lease, until=now + seconds, pulled_at=now)
-    return _prepare([entry for entry in entries if entry.delivery_id in leased], lease, now) if leased else []
+    _record(unsent)
+    return [one for one in pulled if one.receipt.delivery_id in leased]
 
 
 def acknowledge(queue_id: int, receipts: Collection[Receipt]) -> int:
@@ -138,8 +132,8 @@ def _choose(queue_id: int, limit: int, now: float) -> list[sql.Entry]:
     return chosen
 
 
-def _prepare(entries: list[sql.Entry], lease: int, now: float) -> list[Pulled]:
-    loaded = leased_deliveries.load(entries, lease)
+def _prepare(loaded: Mapping[int, LeasedDelivery], now: float) -> tuple[list[Pulled], list[Result]]:
+    """Also returns the results of those that can't be handed out."""
     refusals = preparing.refusals(loaded.values())
     pulled, results, size = [], [], 0
     for pk, delivery in loaded.items():
@@ -151,17 +145,9 @@ def _prepare(entries: list[sql.Entry], lease: int, now: float) -> list[Pulled]:
         elif isinstance(request := preparing.request_of(delivery, now), Reply):
             results.append(Result(delivery, request, judge(delivery, request), now))
         else:
-            pulled.append(Pulled(Receipt(pk, lease), delivery.entry.attempt_count + 1, *request))
+            pulled.append(Pulled(Receipt(pk, delivery.lease), delivery.entry.attempt_count + 1, *request))
             size += len(request[1])
-    if pulled:
-        handed = [
-            _Handed(pk, sent_requests.for_the_log(loaded[pk].target, headers))
-            for (pk, _), _, headers, _ in pulled
-        ]
-        with engine_transaction(durable=False):
-            _NOTE_REQUESTS(handed, lease=lease)
-    _record(results)
-    return pulled
+    return pulled, results
 
 
 def _record(results: list[Result]) -> int:
