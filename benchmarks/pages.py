@@ -62,6 +62,8 @@ def main() -> None:
             slowest = _report("The portal", portal, _portal_paths(stack))
         else:
             api.log_in(*stack.operator)
+            # Apart, and under no limit: it counts all that it would send.
+            _report("Restore's form", api, iter(["/admin/webhooks/dashboard/restore/"]))
             owner = api.with_key(data_of(api.post(f"/api/apps/{client_ids[0]}/keys", {}))["key"])
             slowest = max(
                 _report("Admin pages", api, (f"/admin/{path}" for path in _admin_paths(stack))),
@@ -103,7 +105,6 @@ def _portal_paths(stack: Procfile) -> Iterator[str]:
 def _admin_paths(stack: Procfile) -> Iterator[str]:
     [(event_id,)] = stack.query("SELECT uuid FROM webhooks_event WHERE id = 100000")
     yield from ("", "?span=day", "?span=week", f"webhooks/dashboard/search/?q={event_id}")
-    yield "webhooks/dashboard/restore/"
     for model in ("app", "apikey", "eventtype", "subscription", "notice"):
         yield from (f"openplatform/{model}/", f"openplatform/{model}/1/change/")
     yield from ("openplatform/app/100/change/", "openplatform/subscription/500/change/")
@@ -119,6 +120,12 @@ def _admin_paths(stack: Procfile) -> Iterator[str]:
         ["app=1", "app=100", "endpoint=1", "endpoint=500", "queue=1", "contract=app", "contract=task"],
     ):
         yield f"webhooks/delivery/?{query}"
+    day, fortnight = (f"{datetime.now(UTC) - timedelta(days=days):%Y-%m-%d %H:%M}" for days in (1, 14))
+    spans = [f"since={day}", f"until={fortnight}", f"since={fortnight}&until={day}"]
+    for query in _combined(spans, ["status=failed", "status=succeeded", "app=1", "app=100", "endpoint=1"]):
+        yield f"webhooks/delivery/?{query}"
+    for query in _combined(spans, [f"type={EVENT_TYPES[-1]}", "app=1", "app=100", "site=1"]):
+        yield f"webhooks/event/?{query}"
 
 
 def _api_paths(stack: Procfile, client_ids: list[str]) -> Iterator[str]:
